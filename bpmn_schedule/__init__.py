@@ -1,0 +1,1 @@
+"""Durable schedules for BPMN processes."""

@@ -1,0 +1,74 @@
+"""The one exception family. Each error has a stable code, which is also its BPMN error code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ScheduleError(Exception):
+    """A mistake that the caller can mend. The message names the value and says how."""
+
+    def __init__(self, message: str, *, parameter: str | None = None) -> None:
+        super().__init__(message)
+        self.parameter = parameter
+
+    @property
+    def code(self) -> str:
+        return type(self).__name__
+
+
+class InvalidSchedule(ScheduleError):
+    """A parameter is missing, unknown or has a value that cannot be used."""
+
+
+class NeverFires(ScheduleError):
+    """The timing is valid but gives no firing."""
+
+
+class UnknownProcess(ScheduleError):
+    """The host has no process with that id."""
+
+
+class UnknownCalendar(ScheduleError):
+    """The name is neither a stored calendar nor a country or market."""
+
+
+class ScheduleNotFound(ScheduleError):
+    """No schedule has that id or key."""
+
+
+class NotFound(ScheduleError):
+    """No instance, firing or user task has that id."""
+
+
+class ScheduleConflict(ScheduleError):
+    """The key names a schedule with another definition."""
+
+
+class InvalidState(ScheduleError):
+    """The operation does not apply to the thing as it is now."""
+
+
+class LimitReached(ScheduleError):
+    """A start would exceed an instance limit."""
+
+
+class StorageError(ScheduleError):
+    """The database cannot be used as configured: a bad URL, a missing driver, or tables of another version."""
+
+
+def quote(value: object) -> str:
+    """A user's value as it appears in a message: escaped, and cut short."""
+    text = repr(value)
+    return text if len(text) <= 120 else f"{text[:117]}..."
+
+
+def invalid(parameter: str, value: object, problem: str) -> InvalidSchedule:
+    """The error for one bad value. `problem` continues the sentence and ends with the fix."""
+    return InvalidSchedule(f"{parameter} {quote(value)} {problem}", parameter=parameter)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """' Did you mean ...?' for the nearest known word, or nothing."""
+    by_folded = {name.casefold(): name for name in known}
+    near = get_close_matches(word.casefold()[:200], by_folded, n=1)
+    return f" Did you mean {by_folded[near[0]]!r}?" if near else ""
