@@ -1,0 +1,1 @@
+"""Reading, checking and running BPMN diagrams: all knowledge of SpiffWorkflow lives here."""
