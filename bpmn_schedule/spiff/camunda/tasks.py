@@ -1,0 +1,215 @@
+"""Activities and events, with the variables that go in and out of them."""
+
+import re
+from dataclasses import replace
+
+from bpmn_schedule.errors import quote
+from bpmn_schedule.spiff.camunda.code import OWN_PREFIX, Code, Untranslatable, text_literal, variable_name
+from bpmn_schedule.spiff.camunda.document import (
+    BPMN,
+    CAMUNDA,
+    SPIFF,
+    ZEEBE,
+    Document,
+    Element,
+    add,
+    extensions_of,
+    tag_of,
+    take,
+    take_extensions,
+    text_of,
+)
+from bpmn_schedule.spiff.camunda.mappings import (
+    Mappings,
+    assignments,
+    bind,
+    reading_result,
+    script_value,
+    take_mappings,
+)
+
+JOB_TASKS = ("serviceTask", "sendTask", "scriptTask", "businessRuleTask")
+CONNECTOR_HEADERS = ("resultExpression", "errorExpression")
+IDLE_HEADERS = ("elementTemplateId", "elementTemplateVersion", "retryBackoff")
+
+
+def translate_node(document: Document, node: Element) -> None:
+    mappings, tag = take_mappings(node), tag_of(node)
+    operator = _take_operator(document, node) if tag in JOB_TASKS else None
+    if operator:
+        _service(document, node, operator, mappings)
+    elif tag == "scriptTask":
+        _script(document, node, mappings)
+    elif tag == "callActivity":
+        _call(document, node, mappings)
+    else:
+        _other(document, node, mappings)
+
+
+def _take_operator(document: Document, node: Element) -> str | None:
+    for definition in take_extensions(node, f"{ZEEBE}taskDefinition"):
+        if definition.get("retries", "3") != "3":
+            problem = "The number of retries has no effect: a failed step is retried until it works."
+            document.report("warning", definition, problem, "Cancel an instance that should stop trying.", node)
+        operator = definition.get("type", "").strip()
+        break
+    else:
+        if node.get(f"{CAMUNDA}type") != "external":
+            return None
+        take(node, f"{CAMUNDA}type")
+        operator = take(node, f"{CAMUNDA}topic")
+    if not operator:
+        raise Untranslatable("The task has no topic or job type.", "Name the service, such as mail/Send.")
+    return document.constant(operator, "The topic or job type")
+
+
+def _service(document: Document, node: Element, operator: str, mappings: Mappings) -> None:
+    node.tag = f"{BPMN}serviceTask"
+    call = add(extensions_of(node), f"{SPIFF}serviceTaskOperator", like=node, id=operator)
+    steps, scope = document.steps[node], document.scope()
+    headers = _take_headers(node)
+    named = headers.pop("resultVariable", "") or take(node, f"{CAMUNDA}resultVariable")
+    parameters = bind(document, node, mappings.inputs, scope, sets=False)
+    steps.before += scope.prologue()
+    for name, text in headers.items():
+        if name in parameters:
+            raise Untranslatable(f"{quote(name)} is both a header and an input.", "Remove one of them.")
+        parameters[name] = text_literal(text)
+
+    result = variable_name(named) if named else "result_of_" + re.sub(r"\W", "_", node.get("id", ""), flags=re.ASCII)
+    # A schedule's "id", "key" and "state" must not overwrite the process's own variables of those names.
+    if not (named or operator.startswith("schedule/") or (mappings.outputs and document.version == 8)):
+        steps.merged = result
+    if mappings.outputs:
+        outputs = reading_result(replace(scope, in_script=True, optional=set()), Code(result))
+        steps.after += outputs.script(assignments(bind(document, node, mappings.outputs, outputs, sets=True)))
+        steps.after += [] if named or steps.merged else [f"del {result}"]
+
+    call.set("resultVariable", result)
+    holder = add(call, f"{SPIFF}parameters")
+    typed_at = {mapping.get("target") or mapping.get("name"): mapping for mapping in mappings.inputs}
+    for name, value in parameters.items():
+        add(holder, f"{SPIFF}parameter", like=typed_at.get(name), id=name, type="any", value=value.text)
+
+
+def _take_headers(node: Element) -> dict[str, str]:
+    holders = take_extensions(node, f"{ZEEBE}taskHeaders")
+    headers = {one.get("key", ""): one.get("value", "") for holder in holders for one in holder.iterchildren("*")}
+    headers = {key: value for key, value in headers.items() if value.strip() and key not in IDLE_HEADERS}
+    for key in CONNECTOR_HEADERS:
+        if key in headers:
+            raise Untranslatable(
+                f"The header {key} belongs to Camunda's connector runtime.",
+                "Use an output mapping for a result, and an error boundary event for an error.",
+            )
+    return headers
+
+
+def _script(document: Document, node: Element, mappings: Mappings) -> None:
+    script, scope = node.find(f"{BPMN}script"), document.scope(in_script=True)
+    inline = take_extensions(node, f"{ZEEBE}script")
+    text = inline[0].get("expression", "") if inline else "" if script is None else text_of(script)
+    language = take(node, "scriptFormat") or ("juel" if text.startswith(("${", "#{")) else "python")
+    if not inline and language.casefold() == "python":
+        _other(document, node, mappings)
+        return
+    target = inline[0].get("resultVariable", "").strip() if inline else take(node, f"{CAMUNDA}resultVariable")
+    if not target:
+        script_value(document, language, text, scope)
+        raise Untranslatable("The script's value is stored nowhere.", "Give the task a result variable.")
+    bind(document, node, mappings.inputs, scope, sets=False)
+    value = document.value(text, scope) if inline else script_value(document, language, text, scope)
+    scope.bound[variable_name(target)] = value
+    values = {} if mappings.outputs and document.version == 8 else {target: value}
+    values |= bind(document, node, mappings.outputs, scope, sets=True)
+    if script is not None:
+        node.remove(script)
+    add(node, f"{BPMN}script", "\n".join(scope.script(assignments(values))), like=script)
+
+
+def _call(document: Document, node: Element, mappings: Mappings) -> None:
+    """Spiff hands every variable to the called process and takes every one back, so the diagram must say so too."""
+    links = take_extensions(node, f"{CAMUNDA}in", f"{CAMUNDA}out", f"{ZEEBE}calledElement")
+    if document.version == 8:
+        called = links[0].attrib if links else {}
+        name, binding = called.get("processId", ""), called.get("bindingType", "latest")
+        directions = [called.get(f"propagateAll{side}Variables", "true") for side in ("Parent", "Child")]
+        shares_all = "false" not in directions and not mappings.outputs
+        fix = "Turn on propagation of all parent and all child variables, and remove the output mappings."
+    else:
+        name, binding = node.get("calledElement", ""), take(node, f"{CAMUNDA}calledElementBinding") or "latest"
+        shares_all = {tag_of(link) for link in links if link.get("variables") == "all"} == {"in", "out"}
+        shares_all = shares_all and not mappings.inputs and all(link.get("local") != "true" for link in links)
+        fix = "Propagate all variables both in and out, not as local ones, and remove the input parameters."
+    if not shares_all:
+        raise Untranslatable("A called process shares all variables with its caller here.", fix)
+    if binding != "latest":
+        raise Untranslatable(f"The binding {quote(binding)} is not supported.", 'Choose the binding "latest".')
+    if name:
+        node.set("calledElement", document.constant(name, "The called process"))
+
+    steps = document.steps[node]
+    steps.before += _setting(document, node, mappings.inputs)
+    for side, statements in (("in", steps.before), ("out", steps.after)):
+        scope = document.scope(in_script=True)
+        values = {
+            variable_name(link.get("target", "")): scope.read(link.get("source", ""), optional=True)
+            if link.get("source")
+            else document.value(link.get("sourceExpression", ""), scope)
+            for link in links
+            if link.tag == CAMUNDA + side and (link.get("source") or link.get("sourceExpression"))
+        }
+        statements += scope.script(assignments(values))
+    steps.after += _setting(document, node, mappings.outputs)
+
+
+def _other(document: Document, node: Element, mappings: Mappings) -> None:
+    tag = tag_of(node)
+    carries = any(node.find(f"{BPMN}{kind}EventDefinition") is not None for kind in ("message", "signal"))
+    receives = tag == "receiveTask" or (carries and tag in ("startEvent", "intermediateCatchEvent", "boundaryEvent"))
+    if mappings.inputs:
+        raise Untranslatable(
+            "Input mappings make local variables, which only service and expression tasks have here.",
+            "Set the variables in a script task before this element.",
+        )
+    if mappings.outputs and (tag == "endEvent" or (tag == "userTask" and document.version == 8)):
+        raise Untranslatable(
+            "Output mappings are not supported on this element.", "Set the variables in a script task of its own."
+        )
+    steps = document.steps[node]
+    if receives and not (mappings.outputs and document.version == 8):
+        steps.merged = "payload"
+    steps.after += _setting(document, node, mappings.outputs, from_payload=receives)
+
+
+def _setting(document: Document, node: Element, mappings: list[Element], *, from_payload: bool = False) -> list[str]:
+    if not mappings:
+        return []
+    scope = document.scope(in_script=True)
+    if from_payload:
+        scope = reading_result(scope, replace(scope, reads=set()).read("payload", optional=True))
+    return scope.script(assignments(bind(document, node, mappings, scope, sets=True)))
+
+
+def translate_loop(document: Document, node: Element, loop: Element) -> None:
+    """Call after `translate_node`, whose statements may still need the element variable."""
+    loop.set(f"{SPIFF}scriptsOnInstances", "true")
+    collection, item = take(loop, f"{CAMUNDA}collection"), take(loop, f"{CAMUNDA}elementVariable")
+    for settings in take_extensions(loop, f"{ZEEBE}loopCharacteristics"):
+        collection, item = take(settings, "inputCollection"), take(settings, "inputElement")
+        if take(settings, "outputCollection"):
+            raise Untranslatable(
+                "An output collection is not supported.", "Have a service return the whole list in one call."
+            )
+    if not collection:
+        return
+    scope, items = document.scope(in_script=True), f"{OWN_PREFIX}items_{node.sourceline}_{len(document.steps)}"
+    value = document.value(collection, scope) if document.is_expression(collection) else None
+    value = value or scope.read(collection, optional=False)
+    document.run_on(document.incoming[node.get("id")], scope.script([f"{items} = list({value})"]), node)
+    document.run_on(document.outgoing[node.get("id")], [f"del {items}"], node)
+    add(loop, f"{BPMN}loopDataInputRef", items)
+    if item:
+        add(loop, f"{BPMN}inputDataItem", id=variable_name(item), name=item)
+        # Spiff would merge it into the process, and then refuse the next round because it exists.
+        document.steps[node].after.append(f"del {item}")

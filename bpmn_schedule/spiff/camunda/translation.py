@@ -1,0 +1,67 @@
+"""Recognise a Camunda diagram, and rewrite it step by step."""
+
+from lxml import etree
+
+from bpmn_schedule.spiff.camunda import flow
+from bpmn_schedule.spiff.camunda.document import BPMN, SPIFF, ZEEBE, Document, Element, text_of
+from bpmn_schedule.spiff.camunda.leftovers import extensions_in, report_leftovers
+from bpmn_schedule.spiff.camunda.tasks import translate_loop, translate_node
+from bpmn_schedule.spiff.finding import Finding
+
+FLOW_NODES = ("Task", "}task", "Event", "}callActivity", "}subProcess", "}transaction")
+
+
+def translate(root: etree._Element, file: str) -> list[Finding]:
+    """Rewrite a Camunda 7 or 8 diagram in place. With an error among the findings, the tree must not be run.
+
+    A plain diagram, or one with SpiffWorkflow's extensions, is left as it is. A rewritten one loses its layout.
+    """
+    version = _version(root)
+    if version is None:
+        return []
+    document = Document(root, file, version)
+    if next(root.iter(f"{SPIFF}*"), None) is not None:
+        report_leftovers(document, root, translated=False)
+        return document.findings
+
+    processes = [process for process in root.iterfind(f"{BPMN}process") if process.get("isExecutable") != "false"]
+    for process in processes:
+        flow.translate_expressions(document, process)
+        for node in [node for node in process.iter(f"{BPMN}*") if node.tag.endswith(FLOW_NODES)]:
+            with document.refusing(node):
+                translate_node(document, node)
+            for loop in node.iterchildren(f"{BPMN}multiInstanceLoopCharacteristics"):
+                with document.refusing(loop):
+                    translate_loop(document, node, loop)
+    flow.translate_event_names(document)
+    flow.translate_correlations(document)
+    for part in root.iterchildren(f"{BPMN}*"):
+        if part.tag != f"{BPMN}process" or part in processes:
+            report_leftovers(document, part)
+    if document.reads:
+        for process in processes:
+            flow.warn_of_branches(document, process)
+        _warn_of_payloads(document)
+    document.write_steps()
+    flow.keep_flow_order(document)
+    return sorted(document.findings, key=lambda finding: finding.line or 0)
+
+
+def _version(root: Element) -> int | None:
+    """By what the diagram uses. Other modelers declare Camunda's namespaces without using them."""
+    names = [name for _, name in extensions_in(root)]
+    if names:
+        return 8 if any(name.startswith(ZEEBE) for name in names) else 7
+    # Neither opening is valid Python, so no diagram that could run as it stands is taken for Camunda's.
+    for node in root.iter(*flow.CONDITIONS, *flow.VALUES):
+        if text_of(node).startswith(("=", "${", "#{")):
+            return 8 if text_of(node).startswith("=") else 7
+    return None
+
+
+def _warn_of_payloads(document: Document) -> None:
+    for node, steps in document.steps.items():
+        if steps.merged == "payload" and "payload" in document.reads:
+            problem = 'The event\'s data replaces the variable "payload".'
+            document.report("warning", node, problem, "If the process has its own variable of that name, rename it.")
+            return
