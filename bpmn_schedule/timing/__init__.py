@@ -1,0 +1,37 @@
+"""When a schedule fires, and how to say so in words. Pure: no database, and no clock but a preview's default."""
+
+from bpmn_schedule.timing.base import Occurrence, Timing
+from bpmn_schedule.timing.business_day import BusinessDay
+from bpmn_schedule.timing.calendars import Calendar, public_calendar, read_weekdays
+from bpmn_schedule.timing.cron import Cron
+from bpmn_schedule.timing.durations import describe_duration, read_duration
+from bpmn_schedule.timing.fixed_delay import FixedDelay
+from bpmn_schedule.timing.grid import Position
+from bpmn_schedule.timing.instants import micros, moment
+from bpmn_schedule.timing.series import Series
+from bpmn_schedule.timing.simple import Simple
+from bpmn_schedule.timing.stored import load_timing
+from bpmn_schedule.timing.values import read_date, read_time
+from bpmn_schedule.timing.zones import read_zone
+
+__all__ = [
+    "BusinessDay",
+    "Calendar",
+    "Cron",
+    "FixedDelay",
+    "Occurrence",
+    "Position",
+    "Series",
+    "Simple",
+    "Timing",
+    "describe_duration",
+    "load_timing",
+    "micros",
+    "moment",
+    "public_calendar",
+    "read_date",
+    "read_duration",
+    "read_time",
+    "read_weekdays",
+    "read_zone",
+]

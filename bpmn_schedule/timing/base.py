@@ -1,0 +1,184 @@
+"""What every timing has: a definition, a zone, a calendar, a description and a preview."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from typing import Any, ClassVar, NamedTuple, Self
+from zoneinfo import ZoneInfo
+
+from bpmn_schedule.errors import InvalidSchedule, NeverFires, invalid, quote, suggestion
+from bpmn_schedule.timing import words
+from bpmn_schedule.timing.calendars import Calendar, public_calendar
+from bpmn_schedule.timing.instants import LAST, micros, moment
+from bpmn_schedule.timing.rolling import ROLLS
+from bpmn_schedule.timing.series import Series
+from bpmn_schedule.timing.values import instant_of, read_choice, read_integer, read_text, read_time, read_written_time
+from bpmn_schedule.timing.zones import read_zone
+
+TimeValue = datetime | date | str | None
+ZoneValue = ZoneInfo | str | None
+
+MOST_PREVIEWED = 10_000
+SHARED_FIELDS = ("start_time", "end_time", "timezone", "calendar", "roll")
+
+
+class Occurrence(NamedTuple):
+    time: datetime
+    note: str | None
+    """What moved it, if a closed day or a clock change did."""
+
+
+class Timing(ABC):
+    """When a schedule fires. Immutable; two timings are equal when their definitions are.
+
+    Each of `fields` can be read as an attribute, in its stored form, and is None when absent.
+    """
+
+    __slots__ = ("_definition", "_end", "_start", "_zone")
+
+    kind: ClassVar[str]
+    fields: ClassVar[tuple[str, ...]]
+    _required: ClassVar[str | None] = None
+
+    def __init__(
+        self,
+        start_time: TimeValue,
+        end_time: TimeValue,
+        timezone: ZoneValue,
+        calendar: str | None,
+        roll: str | None,
+        unknown: Mapping[str, object],
+    ) -> None:
+        for name in unknown:
+            raise InvalidSchedule(
+                f"{type(self).__name__} has no parameter {quote(name)}."
+                f"{suggestion(name, self.fields) or f' It takes {words.join(self.fields)}.'}",
+                parameter=name,
+            )
+        self._definition: dict[str, Any] = {"kind": self.kind}
+        self._zone = read_zone(timezone)
+        if self._zone.key != "UTC":
+            self._definition["timezone"] = self._zone.key
+        self._start = None if start_time is None else self._keep_time("start_time", start_time)
+        self._end = LAST if end_time is None else self._keep_time("end_time", end_time, end=True)
+        if calendar is not None:
+            self._definition["calendar"] = read_text(calendar, "calendar", "IT, DE-BY or NYSE")
+        if roll is not None and (roll := read_choice(roll, "roll", ROLLS)) != "next":
+            if calendar is None and self.kind != "business_day":
+                raise invalid("roll", roll, "needs a calendar that says which days are closed. Give one, or no roll.")
+            self._definition["roll"] = roll
+
+    def _keep_time(self, parameter: str, value: object, *, end: bool = False) -> int:
+        written = read_written_time(value, parameter)
+        self._definition[parameter] = written.isoformat()
+        return instant_of(written, self._zone, parameter, end=end)
+
+    def _refuse_end_before_start(self) -> None:
+        if self._start is not None and self._end < self._start:
+            raise NeverFires(
+                f"end_time {self.end_time!r} is before start_time {self.start_time!r}, so the timing never fires. "
+                "Move one of them.",
+                parameter="end_time",
+            )
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return self._zone
+
+    @property
+    def timezone(self) -> str:
+        return self._zone.key
+
+    @property
+    def calendar(self) -> str | None:
+        return self._definition.get("calendar")
+
+    @property
+    def roll(self) -> str:
+        roll: str = self._definition.get("roll", "next")
+        return roll
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.fields:
+            return self._definition.get(name)
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def definition(self) -> dict[str, Any]:
+        """The stored form: ready for JSON, and the same whenever the schedule is created."""
+        return self._definition.copy()
+
+    def replace(self, **fields: Any) -> Self:
+        """A timing in which only these fields differ. None clears a field."""
+        kept = {name: value for name, value in self._definition.items() if name != "kind"}
+        return self.from_fields({**kept, **fields})
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        """Like the constructor, but a missing field is an InvalidSchedule too."""
+        required: dict[str, Any] = {cls._required: None} if cls._required else {}
+        return cls(**{**required, **fields})
+
+    def series(self, calendar: Calendar | None = None) -> Series:
+        """The timing's arithmetic. Without `calendar`, a calendar that the timing names must be a public one."""
+        if calendar is None and "calendar" in self._definition:
+            calendar = public_calendar(self._definition["calendar"])
+        return self._series(calendar)
+
+    @abstractmethod
+    def _series(self, calendar: Calendar | None) -> Series: ...
+
+    def preview(self, n: int = 5, now: TimeValue = None, calendar: Calendar | None = None) -> list[datetime]:
+        """Up to `n` firing times in the timing's zone, as if it were created at `now`."""
+        return [occurrence.time for occurrence in self.explain(n, now, calendar)]
+
+    def explain(self, n: int = 5, now: TimeValue = None, calendar: Calendar | None = None) -> list[Occurrence]:
+        """The preview, with a note on each time that was moved. A fixed delay is shown as if firings took no time."""
+        n = read_integer(n, "n", 0, MOST_PREVIEWED)
+        series = self.series(calendar)
+        position = series.first(micros(datetime.now(UTC)) if now is None else read_time(now, self._zone, "now"))
+        occurrences: list[Occurrence] = []
+        while (time := position.time) is not None and len(occurrences) < min(n, series.count or n):
+            occurrences.append(Occurrence(moment(time).astimezone(self._zone), series.note(position)))
+            position = series.after_outcome(series.advance(position), time)
+        return occurrences
+
+    def describe(self) -> str:
+        """The timing in plain English."""
+        text = self._describe()
+        if self.end_time:
+            text += f", until {self._time_in_words('end_time')}"
+        if self.calendar:
+            text += self._describe_calendar()
+        return f"{text} ({self.timezone})" if self._names_local_times() or self.timezone != "UTC" else text
+
+    @abstractmethod
+    def _describe(self) -> str: ...
+
+    def _names_local_times(self) -> bool:
+        return True
+
+    def _describe_calendar(self) -> str:
+        action = "skipped" if self.roll == "skip" else f"moved to the {self.roll} open day"
+        return f", {action} when {self.calendar} is closed"
+
+    def _describe_start(self) -> str:
+        return f", from {self._time_in_words('start_time')}" if self.start_time else ""
+
+    def _time_in_words(self, parameter: str) -> str:
+        written = read_written_time(self._definition[parameter], parameter)
+        if isinstance(written, datetime) and written.tzinfo is not None:
+            written = moment(min(micros(written), LAST)).astimezone(self._zone)
+        return words.long_date(written)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Timing) and self._definition == other._definition
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._definition.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_fields, ({name: value for name, value in self._definition.items() if name != "kind"},)
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={self._definition[name]!r}" for name in self.fields if name in self._definition)
+        return f"{type(self).__name__}({', '.join(fields)})"

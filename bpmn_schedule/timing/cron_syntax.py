@@ -1,0 +1,189 @@
+"""Reading a cron expression, in each dialect, into sets of numbers."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from bpmn_schedule.errors import quote
+from bpmn_schedule.timing import words
+
+DIALECTS = ("unix", "quartz", "spring", "jamio")
+
+_FIELD_COUNTS = {"unix": (5,), "spring": (6,), "quartz": (6, 7), "jamio": (5, 6)}
+_MACROS = {
+    "@YEARLY": "0 0 1 1 *",
+    "@ANNUALLY": "0 0 1 1 *",
+    "@MONTHLY": "0 0 1 * *",
+    "@WEEKLY": "0 0 * * 0",
+    "@DAILY": "0 0 * * *",
+    "@MIDNIGHT": "0 0 * * *",
+    "@HOURLY": "0 * * * *",
+}
+_MONTH_NAMES = tuple(name[:3].upper() for name in words.MONTHS)
+_WEEKDAY_NAMES = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_ITEM = re.compile(r"(?:(\*)|(\w+)(?:-(\w+))?)?(?:/(\d{1,9}))?", re.A)
+
+
+class CronSyntaxError(ValueError):
+    """The expression is not valid in one dialect."""
+
+
+class WrongFieldCount(CronSyntaxError):
+    pass
+
+
+class MonthDay(NamedTuple):
+    """A day of the month; -1 is the last. `nearest` moves it to the nearest Monday to Friday."""
+
+    number: int
+    nearest: bool = False
+
+
+class Weekday(NamedTuple):
+    """A weekday, 0 being Monday: each one (`nth` 0), the nth of the month, or the last (-1)."""
+
+    number: int
+    nth: int = 0
+
+
+EVERY_MONTH_DAY = frozenset(MonthDay(number) for number in range(1, 32))
+EVERY_WEEKDAY = frozenset(Weekday(number) for number in range(7))
+
+
+@dataclass(frozen=True)
+class CronFields:
+    """What an expression means, free of its dialect."""
+
+    seconds: tuple[int, ...]
+    minutes: tuple[int, ...]
+    hours: tuple[int, ...]
+    month_days: frozenset[MonthDay]
+    months: tuple[int, ...]
+    weekdays: frozenset[Weekday]
+    years: tuple[int, ...] | None
+    either_day: bool
+    """A day matches if the day of the month or the weekday does, not only if both do."""
+    follows_real_time: bool
+
+
+class _Field(NamedTuple):
+    name: str
+    lowest: int
+    highest: int
+    names: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def parse_fields(expression: str, dialect: str) -> CronFields:
+    """Raises CronSyntaxError with the reason."""
+    second, minute, hour, day, month, weekday, year = _split(expression.upper(), dialect)
+    like_quartz = dialect in ("quartz", "jamio")
+    if like_quartz and (day == "?") == (weekday == "?"):
+        raise CronSyntaxError("exactly one of the day and the weekday must be ?")
+    if dialect != "unix":
+        day, weekday = ("*" if field == "?" else field for field in (day, weekday))
+    month_days = frozenset(found for item in day.split(",") for found in _month_days(item, dialect))
+    weekdays = frozenset(found for item in weekday.split(",") for found in _weekdays(item, dialect))
+    if like_quartz and "," in weekday and any(item == "L" or re.search(r"#|.L$", item) for item in weekday.split(",")):
+        raise CronSyntaxError("a weekday with L or # cannot be in a list")
+    either_day = dialect == "unix" and not day.startswith("*") and not weekday.startswith("*")
+    if either_day and (month_days >= EVERY_MONTH_DAY or weekdays >= EVERY_WEEKDAY):
+        month_days, weekdays, either_day = EVERY_MONTH_DAY, EVERY_WEEKDAY, False
+    years = _Field("year", 1970, 2199 if dialect == "jamio" else 2099)
+    return CronFields(
+        seconds=_numbers(second, _Field("second", 0, 59), dialect),
+        minutes=_numbers(minute, _Field("minute", 0, 59), dialect),
+        hours=_numbers(hour, _Field("hour", 0, 23), dialect),
+        month_days=EVERY_MONTH_DAY if month_days >= EVERY_MONTH_DAY else month_days,
+        months=_numbers(month, _Field("month", 1, 12, _MONTH_NAMES), dialect),
+        weekdays=EVERY_WEEKDAY if weekdays >= EVERY_WEEKDAY else weekdays,
+        years=None if year == "*" else _numbers(year, years, dialect),
+        either_day=either_day,
+        follows_real_time=any(field.startswith(("*", "0/", "/")) for field in (minute, hour)),
+    )
+
+
+def _split(expression: str, dialect: str) -> list[str]:
+    if expression.startswith("@"):
+        if dialect not in ("unix", "spring"):
+            raise WrongFieldCount("it has no @ macros")
+        if expression not in _MACROS:
+            raise CronSyntaxError(f"the macros are {words.join(name.lower() for name in _MACROS)}")
+        return ["0", *_MACROS[expression].split(), "*"]
+    fields = expression.split()
+    counts = _FIELD_COUNTS[dialect]
+    if len(fields) not in counts:
+        raise WrongFieldCount(f"it needs {words.join(map(str, counts), 'or')} fields, not {len(fields)}")
+    if dialect in ("unix", "jamio"):
+        fields.insert(0, "0")
+    return [*fields, "*"][:7]
+
+
+def _numbers(text: str, field: _Field, dialect: str) -> tuple[int, ...]:
+    return tuple(sorted({number for item in text.split(",") for number in _expand(item, field, dialect)}))
+
+
+def _expand(item: str, field: _Field, dialect: str) -> list[int]:
+    match = _ITEM.fullmatch(item)
+    like_quartz = dialect in ("quartz", "jamio")
+    if not item or match is None or (item.startswith("/") and not like_quartz):
+        raise CronSyntaxError(f"the {field.name} field cannot hold {quote(item)}")
+    _, first_text, last_text, step_text = match.groups()
+    step = int(step_text or 1)
+    if step == 0 or (like_quartz and step > field.highest):
+        raise CronSyntaxError(f"the step in the {field.name} field must be from 1 to {field.highest}, not {step}")
+    first = _number(first_text, field) if first_text else field.lowest
+    last = _number(last_text, field) if last_text else field.highest if step_text or not first_text else first
+    is_weekday = field.name == "weekday"
+    if is_weekday and not like_quartz:
+        if last_text == "SUN" and first > 0:
+            last = 7
+        if dialect == "spring":
+            first = 1 if not first_text else 7 if first_text == "SUN" and not last_text else first
+            last = max(first, last) if not last_text else last
+            first = 0 if first == 7 and last_text and last != 7 and last_text != "SUN" else first
+    if first <= last:
+        return list(range(first, last + 1, step))
+    if dialect == "spring" or field.name == "year":
+        raise CronSyntaxError(f"the range {quote(item)} in the {field.name} field runs backwards")
+    size = 7 if is_weekday else field.highest - field.lowest + 1
+    return [(number - field.lowest) % size + field.lowest for number in range(first, last + size + 1, step)]
+
+
+def _number(text: str, field: _Field) -> int:
+    if text in field.names:
+        return field.names.index(text) + field.lowest
+    if text.isdigit() and len(text) < 10 and field.lowest <= int(text) <= field.highest:
+        return int(text)
+    names = f" or {field.names[0]} to {field.names[-1]}" if field.names else ""
+    raise CronSyntaxError(f"the {field.name} must be {field.lowest} to {field.highest}{names}, not {quote(text)}")
+
+
+def _month_days(item: str, dialect: str) -> list[MonthDay]:
+    field = _Field("day", 1, 31)
+    if item == "L":
+        return [MonthDay(-1)]
+    if dialect != "unix":
+        if match := re.fullmatch(r"L(?:-(\d{1,2}))?(W?)", item, re.A):
+            offset = int(match[1] or 0)
+            if offset > 30 or (dialect == "spring" and match[1] and (match[2] or offset == 0)):
+                raise CronSyntaxError(f"the day field cannot hold {quote(item)}")
+            return [MonthDay(-1 - offset, bool(match[2]))]
+        if item.endswith("W") and item.isascii():
+            return [MonthDay(_number(item[:-1], field), nearest=True)]
+    return [MonthDay(number) for number in _expand(item, field, dialect)]
+
+
+def _weekdays(item: str, dialect: str) -> list[Weekday]:
+    sunday = 1 if dialect in ("quartz", "jamio") else 0
+    field = _Field("weekday", sunday, 7, _WEEKDAY_NAMES)
+    if item == "L" and sunday:
+        numbers, nth = [7], 0
+    elif match := re.fullmatch(r"(\w+)#([1-5])", item, re.A):
+        numbers, nth = [_number(match[1], field)], int(match[2])
+    elif dialect != "unix" and (match := re.fullmatch(r"(\w+)L", item, re.A)):
+        numbers, nth = [_number(match[1], field)], -1
+    else:
+        numbers, nth = _expand(item, field, dialect), 0
+    return [Weekday((number - sunday - 1) % 7, nth) for number in numbers]

@@ -1,0 +1,94 @@
+"""A pause of fixed length between the end of one firing and the next."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from bpmn_schedule.timing.base import SHARED_FIELDS, TimeValue, Timing, ZoneValue
+from bpmn_schedule.timing.calendars import Calendar
+from bpmn_schedule.timing.durations import read_interval
+from bpmn_schedule.timing.grid import Position
+from bpmn_schedule.timing.instants import FIRST
+from bpmn_schedule.timing.series import Series
+from bpmn_schedule.timing.simple import IntervalSeries
+
+
+class FixedDelay(Timing):
+    """Fires at once, or at `start_time`, and then `duration` after each firing has ended."""
+
+    __slots__ = ("_delay",)
+    kind = "fixed_delay"
+    fields = ("duration", *SHARED_FIELDS)
+    _required = "duration"
+
+    def __init__(
+        self,
+        duration: timedelta | str,
+        *,
+        start_time: TimeValue = None,
+        end_time: TimeValue = None,
+        timezone: ZoneValue = None,
+        calendar: str | None = None,
+        roll: str | None = None,
+        **unknown: object,
+    ) -> None:
+        super().__init__(start_time, end_time, timezone, calendar, roll, unknown)
+        self._delay = read_interval(duration, "duration")
+        self._definition["duration"] = self._delay.iso()
+        self._refuse_end_before_start()
+
+    def _series(self, calendar: Calendar | None) -> Series:
+        return _FixedDelaySeries(self, calendar)
+
+    def _describe(self) -> str:
+        return f"{self._delay.describe()} after each firing ends{self._describe_start()}"
+
+    def _names_local_times(self) -> bool:
+        return bool(self.start_time or self.end_time or self.calendar)
+
+
+class _FixedDelaySeries(IntervalSeries):
+    """The anchor is the next time before rolling. While a firing is under way, the mark has reached the nominal time."""
+
+    follows_outcome = True
+
+    def __init__(self, timing: FixedDelay, calendar: Calendar | None) -> None:
+        super().__init__(timing.zone, timing._end, calendar, timing.roll)
+        self._timing = timing
+        self._interval = timing._delay
+
+    def first(self, now: int) -> Position:
+        return self._firing(self._place(max(now, self._timing._start or now), now - 1), now)
+
+    def advance(self, position: Position) -> Position:
+        return Position(None, position.nominal, position.nominal, position.anchor)
+
+    def after_outcome(self, position: Position, ended: int) -> Position:
+        due = self._timing._delay.add_to(ended, self._zone)
+        # A firing that was rolled back can end before its own nominal time.
+        return self._place(due if due > position.mark else self._timing._delay.add_to(position.mark, self._zone), ended)
+
+    def resume(self, position: Position, paused_at: int, now: int) -> Position:
+        if position.time is None or position.time > now:
+            return position
+        return self._place(now, now - 1) if now > position.nominal else position._replace(time=now)
+
+    def replan(self, position: Position) -> Position:
+        return position if position.mark == position.nominal else self._place(position.anchor, position.mark)
+
+    def between(self, position: Position, start: int, end: int) -> Iterator[Position]:
+        return iter(())
+
+    def note(self, position: Position) -> str | None:
+        return self._roller.note(position.nominal) if self._roller and position.time != position.nominal else None
+
+    def _place(self, due: int, ended: int) -> Position:
+        time: int | None = due
+        nominal = due
+        if self._roller is not None and due <= self._end:
+            time = self._roller.moved(due)
+            if time is None and self._timing.roll == "skip":
+                time, nominal, _, _ = self._plan(due - 1, FIRST, due)
+            elif time is None or time <= ended:
+                # Rolling back to before the last firing's end would fire without any delay, again and again.
+                time = self._roller.moved(due, "next")
+        return Position(None if time is None or time > self._end else time, nominal, ended, due)

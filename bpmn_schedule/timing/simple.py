@@ -1,0 +1,229 @@
+"""A start, and optionally an interval and a count."""
+
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from bpmn_schedule.errors import InvalidSchedule, invalid
+from bpmn_schedule.timing import words
+from bpmn_schedule.timing.base import SHARED_FIELDS, TimeValue, Timing, ZoneValue
+from bpmn_schedule.timing.calendars import Calendar
+from bpmn_schedule.timing.durations import Duration, read_interval, read_signed_duration, within_range
+from bpmn_schedule.timing.grid import Position
+from bpmn_schedule.timing.instants import DAY, FIRST, SECOND, naive_of, since_midnight, to_instant, to_wall, wall_of
+from bpmn_schedule.timing.series import MOST_MISSED, GridSeries, Series
+from bpmn_schedule.timing.values import read_choice, read_clock, read_integer
+
+IF_PAST = ("fire", "align", "error")
+MOST_FIRINGS = 1_000_000_000
+
+
+class Simple(Timing):
+    """Fires at a start, then every `repeat_interval`, `repeat_count` times in all or until `end_time`.
+
+    The start is `start_time` (default now) plus `start_offset`, at the time of day `at`. If it has passed, `if_past`
+    chooses between firing at creation ("fire"), the grid's next point ("align") and refusing ("error").
+    """
+
+    __slots__ = ("_at", "_interval", "_offset")
+    kind = "simple"
+    fields = ("start_offset", "at", "repeat_interval", "repeat_count", "if_past", *SHARED_FIELDS)
+
+    def __init__(
+        self,
+        start_time: TimeValue = None,
+        *,
+        start_offset: timedelta | str | None = None,
+        at: time | str | None = None,
+        repeat_interval: timedelta | str | None = None,
+        repeat_count: int | float | str | None = None,
+        end_time: TimeValue = None,
+        if_past: str | None = None,
+        timezone: ZoneValue = None,
+        calendar: str | None = None,
+        roll: str | None = None,
+        **unknown: object,
+    ) -> None:
+        super().__init__(start_time, end_time, timezone, calendar, roll, unknown)
+        self._offset = self._at = self._interval = None
+        if start_offset is not None:
+            self._offset = read_signed_duration(start_offset, "start_offset")
+            self._definition["start_offset"] = self._offset.iso()
+        if at is not None:
+            clock = read_clock(at, "at")
+            self._at = since_midnight(clock)
+            self._definition["at"] = clock.isoformat()
+        if repeat_interval is not None:
+            self._interval = read_interval(repeat_interval, "repeat_interval")
+            self._definition["repeat_interval"] = self._interval.iso()
+        if repeat_count is not None:
+            count = self._definition["repeat_count"] = read_integer(repeat_count, "repeat_count", 0, MOST_FIRINGS) or 1
+            if count > 1 and repeat_interval is None:
+                raise invalid(
+                    "repeat_count", repeat_count, "needs a repeat_interval, such as P1D, between the firings."
+                )
+        if if_past is not None and (if_past := read_choice(if_past, "if_past", IF_PAST)) != "fire":
+            self._definition["if_past"] = if_past
+        if end_time is not None and start_offset is None and at is None:
+            self._refuse_end_before_start()
+
+    def _series(self, calendar: Calendar | None) -> Series:
+        return _SimpleSeries(self, calendar)
+
+    def _start_for(self, now: int) -> tuple[int, int | None]:
+        """The start's instant, and its wall where the timing names one, since that may not exist on the day."""
+        start = now if self._start is None else self._start
+        if self._offset is None and self._at is None and self._interval is None:
+            return start, None
+        wall = to_wall(start, self._zone)
+        if self._start is not None and (written := datetime.fromisoformat(self.start_time)).tzinfo is None:
+            wall = wall_of(written)
+        if self._offset is not None:
+            start = within_range(self._offset.add_to(start, self._zone, wall=wall), "start_offset", self._offset)
+            wall = to_wall(start, self._zone) if self._offset.elapsed else self._offset.move_date(wall)
+        if self._at is not None:
+            wall += self._at - wall % DAY
+            if self._start is None and self._offset is None and to_instant(wall, self._zone) < now:
+                wall += DAY
+            start = to_instant(wall, self._zone)
+        return start, wall
+
+    def _describe(self) -> str:
+        start = self._time_in_words("start_time") if self.start_time else ""
+        if self._offset is not None:
+            start = f"{self._offset.describe()} {'before' if self._offset.mean < 0 else 'after'} {start or 'creation'}"
+        at = "" if self._at is None else f" at {words.clock(self._at // SECOND)}"
+        if at and self.start_time:
+            start = start.partition(" at ")[0]
+        if self._interval is None or self.repeat_count == 1:
+            when = f", {start}" if self._offset is not None else f" on {start}" if start else ""
+            return f"once{when}{at}" if when or at else "once, at creation"
+        length = self._interval.describe()
+        text = f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
+        if self._interval.elapsed and at:
+            text += f", starting{f' {start}' if start else ''}{at}"
+        else:
+            text += at + (f", starting {start}" if start else "")
+        return f"{text}, {words.how_often(self.repeat_count)}" if self.repeat_count else text
+
+    def _names_local_times(self) -> bool:
+        return bool(self.start_time or self.end_time or self.at or self.calendar)
+
+
+class IntervalSeries(GridSeries):
+    """The anchor and whole intervals from it, with Jamio's rules for a start in the past and for a pause."""
+
+    _interval: Duration | None = None
+    _keeps_grid = False
+
+    def _begin(self, start: int, now: int) -> Position:
+        if start < now and self._keeps_grid:
+            return self._at_once(now, start)
+        start = max(start, now)
+        return self._plan(start - 1, FIRST, start)
+
+    def resume(self, position: Position, paused_at: int, now: int) -> Position:
+        if position.time is None or position.time > now:
+            return position
+        if position.time == now or position.nominal >= now:
+            # It is due this instant, or was rolled back from a day still to come: it keeps its identity.
+            return position._replace(time=now if now <= self._end else None)
+        resumed = self._at_once(now, position.anchor) if self._keeps_grid else self._plan(now - 1, FIRST, now)
+        return resumed if resumed.time is None or resumed.time >= now else resumed._replace(time=now)
+
+    def _next(self, after: int, anchor: int) -> int | None:
+        interval = self._interval
+        if interval is None:
+            return anchor if anchor > after else None
+        if not (interval.months or interval.days):
+            return after + interval.elapsed - (after - anchor) % interval.elapsed
+        return self._step_after(interval, after, anchor)[1]
+
+    def _step_after(self, interval: Duration, after: int, anchor: int) -> tuple[int, int]:
+        """How many intervals from the anchor the next nominal time is, and that time."""
+        wall = self._anchor_wall(anchor)
+        # Months and clock changes stray from the mean by less than one interval.
+        steps = (after - anchor) // interval.mean - 1
+        while (nominal := interval.add_to(anchor, self._zone, steps, wall)) <= after:
+            steps += 1
+        return steps, nominal
+
+    def _anchor_wall(self, anchor: int) -> int:
+        return to_wall(anchor, self._zone)
+
+    def _meant(self, after: int, anchor: int) -> int | None:
+        if self._interval is None or self._interval.elapsed:
+            return self._anchor_wall(anchor)
+        return self._interval.move_date(self._anchor_wall(anchor), self._step_after(self._interval, after, anchor)[0])
+
+
+class _SimpleSeries(IntervalSeries):
+    def __init__(self, timing: Simple, calendar: Calendar | None) -> None:
+        definition = timing._definition
+        super().__init__(timing._zone, timing._end, calendar, definition.get("roll", "next"))
+        self._timing = timing
+        self._if_past = definition.get("if_past")
+        self._elapsed = 0
+        interval = timing._interval
+        self.count = 1 if interval is None else definition.get("repeat_count")
+        self.one_off = self.count == 1
+        if interval is not None:
+            self._interval = interval
+            self._keeps_grid = bool(interval.months) or timing._at is not None or self._if_past == "align"
+            if calendar is None and not (interval.months or interval.days):
+                self._elapsed = interval.elapsed
+
+    def first(self, now: int) -> Position:
+        start, _ = self._timing._start_for(now)
+        if now <= start <= self._end and self._roller is None:
+            return Position(start, start, start - 1, start)
+        if start < now and self._if_past == "error":
+            raise InvalidSchedule(
+                f"The start, {words.long_date(naive_of(to_wall(start, self._zone)))} ({self._zone.key}), has passed "
+                "and if_past is 'error'. Give a later start, or another if_past.",
+                parameter="start_time",
+            )
+        if start < now and self._if_past == "align":
+            return self._firing(self._plan(now - 1, now - 1, start), now)
+        return self._firing(self._begin(start, now), now)
+
+    def advance(self, position: Position) -> Position:
+        time, _, _, anchor = position
+        if self._elapsed and time is not None:
+            time += self._elapsed - (time - anchor) % self._elapsed
+            if time <= self._end:
+                return Position(time, time, time - 1, anchor)
+        return super().advance(position)
+
+    def catch_up(self, position: Position, now: int) -> tuple[Position, int]:
+        if not self._elapsed or position.time is None:
+            return super().catch_up(position, now)
+        anchor = position.anchor
+        steps = (min(now, self._end) - anchor) // self._elapsed
+        missed = steps - (position.time - anchor) // self._elapsed
+        if missed <= 0:
+            return position, 0
+        time = anchor + steps * self._elapsed
+        return Position(time, time, time - 1, anchor), min(missed, MOST_MISSED)
+
+    def between(self, position: Position, start: int, end: int) -> Iterator[Position]:
+        found = super().between(position, start, end)
+        return (one for one in found if one.nominal == position.anchor) if self.one_off else found
+
+    def _backfill_floor(self, anchor: int) -> int:
+        return FIRST if self._timing._start is None else self._timing._start_for(anchor)[0] - 1
+
+    def _anchor_wall(self, anchor: int) -> int:
+        wall = to_wall(anchor, self._zone)
+        if self._timing._start is not None:
+            start, meant = self._timing._start_for(anchor)
+            return meant if start == anchor and meant is not None else wall
+        if self._timing._at is not None:
+            return _named_wall(wall, self._timing._at, anchor, self._zone)
+        return wall
+
+
+def _named_wall(wall: int, at: int, anchor: int, zone: ZoneInfo) -> int:
+    """The wall at `at` that gave the anchor; a gap may have pushed the anchor later, even past midnight."""
+    named = wall - (wall - at) % DAY
+    return named if to_instant(named, zone) == anchor else wall

@@ -1,0 +1,25 @@
+"""From a stored definition back to its timing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bpmn_schedule.errors import invalid
+from bpmn_schedule.timing import words
+from bpmn_schedule.timing.base import Timing
+from bpmn_schedule.timing.business_day import BusinessDay
+from bpmn_schedule.timing.cron import Cron
+from bpmn_schedule.timing.fixed_delay import FixedDelay
+from bpmn_schedule.timing.simple import Simple
+
+TIMINGS: dict[str, type[Timing]] = {timing.kind: timing for timing in (Simple, Cron, BusinessDay, FixedDelay)}
+
+
+def load_timing(definition: Mapping[str, Any]) -> Timing:
+    """The timing whose `definition()` this is."""
+    if not isinstance(definition, Mapping) or not all(isinstance(name, str) for name in definition):
+        raise invalid("timing", definition, "is not a definition. Give an object with a kind and that kind's fields.")
+    fields = dict(definition)
+    kind = fields.pop("kind", None)
+    if not isinstance(kind, str) or kind not in TIMINGS:
+        raise invalid("kind", kind, f"is not a timing. Use {words.join(TIMINGS, 'or')}.")
+    return TIMINGS[kind].from_fields(fields)
