@@ -25,7 +25,7 @@ SUBSET_FIX = "Keep to the expressions that docs/camunda.md lists, or compute the
 OWN_PREFIX = "camunda_"
 # Translations call these, so a variable must not hide them. RestrictedPython reserves the last two.
 RESERVED = re.compile(
-    "abs|all|any|bool|callable|date|datetime|Decimal|dict|float|int|isinstance|len|list|max|min|NameError|now|str|sum"
+    "abs|all|any|bool|callable|date|datetime|Decimal|dict|float|int|isinstance|len|list|NameError|now|str|sum"
     f"|timedelta|today|{OWN_PREFIX}.*|print|printed"
 )
 ENGINE_VARIABLES = re.compile(

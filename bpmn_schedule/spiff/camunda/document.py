@@ -3,10 +3,9 @@
 Each translation removes the extension that it has dealt with, so whatever remains at the end has no translation.
 """
 
-import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from lxml import etree
@@ -53,7 +52,7 @@ def add(parent: Element, tag: str, text: str | None = None, like: Element | None
     child = etree.SubElement(parent, tag, attributes)
     child.text = text
     line = (parent if like is None else like).sourceline
-    child.sourceline = min(line or 0, 65535)  # libxml2 keeps it in 16 bits
+    child.sourceline = min(line or 0, 65535)  # type: ignore[misc]  # libxml2 keeps it in 16 bits
     return child
 
 
@@ -89,7 +88,7 @@ class Document:
         """Record a finding at the line of `node`, for the shape in the diagram that holds it."""
         start = node if owner is None else owner
         holders = [start, *start.iterancestors()]
-        shapes = (one for one in holders if one.tag.startswith(BPMN) and not one.tag.endswith("EventDefinition"))
+        shapes = (one for one in holders if BPMN in str(one.tag) and not tag_of(one).endswith("EventDefinition"))
         element = next(filter(None, (shape.get("id") for shape in shapes)), None)
         self.findings.append(Finding(severity, self.file, node.sourceline, element, problem, fix))
 
@@ -117,11 +116,10 @@ class Document:
             raise Untranslatable(f"In {quote(text)}: {refusal.problem}", refusal.fix) from None
 
     def constant(self, text: str, what: str) -> str:
-        if not self.is_expression(text):
-            return text
-        with suppress(ValueError):
-            return str(ast.literal_eval(self.value(text, Scope(set())).text))
-        raise Untranslatable(f"{what} {quote(text)} is an expression.", "Type a fixed value instead.")
+        constant = self.value(text, Scope(set())).constant
+        if constant is None:
+            raise Untranslatable(f"{what} {quote(text)} is an expression.", "Type a fixed value instead.")
+        return constant
 
     def write_steps(self) -> None:
         """Put the collected statements into the tree. Last, because a merge must know every name that is read."""
@@ -130,7 +128,7 @@ class Document:
             script = node.find(f"{BPMN}script")
             if script is not None:  # Spiff drops the pre- and post-script of a script task.
                 script.text = "\n".join([*before, script.text or "", *after])
-            elif node.tag.endswith(("Event", "Gateway")):
+            elif tag_of(node).endswith(("Event", "Gateway")):
                 self.run_on(self.incoming[node.get("id")], before, node)
                 self.run_on(self.outgoing[node.get("id")], after, node)
             else:

@@ -97,7 +97,7 @@ def warn_of_branches(document: Document, process: Element) -> None:
     for node in process.iter(
         *(BPMN + tag for tag in ("parallelGateway", "inclusiveGateway", "boundaryEvent", "startEvent"))
     ):
-        splits = node.tag.endswith("Gateway") and len(document.outgoing[node.get("id")]) > 1
+        splits = tag_of(node).endswith("Gateway") and len(document.outgoing[node.get("id")]) > 1
         if splits or "false" in (node.get("cancelActivity"), node.get("isInterrupting")):
             document.report(
                 "warning",

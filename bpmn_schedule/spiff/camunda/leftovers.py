@@ -8,9 +8,10 @@ from bpmn_schedule.spiff.finding import Severity
 
 # Labels for tools, and tuning of Camunda's own engine.
 HARMLESS = """
-    async asyncAfter asyncBefore diagramRelationId exclusive historyTimeToLive isStartableInTasklist jobPriority
-    jobPriorityDefinition modelerTemplate modelerTemplateIcon modelerTemplateVersion properties taskPriority userTask
-    userTaskForm versionTag formRefBinding formRefVersion mapDecisionResult variableEvents variableName
+    async asyncAfter asyncBefore diagramRelationId errorMessage exclusive formRefBinding formRefVersion
+    historyTimeToLive isStartableInTasklist jobPriority jobPriorityDefinition mapDecisionResult modelerTemplate
+    modelerTemplateIcon modelerTemplateVersion properties taskPriority userTask userTaskForm variableEvents
+    variableName versionTag
 """.split()  # noqa: SIM905
 
 NOTICES: list[tuple[str, Severity, str, str]] = [
@@ -74,7 +75,7 @@ def extensions_in(node: Element) -> Iterator[tuple[Element, str]]:
     """Each Camunda attribute and outermost Camunda element, as the place and the qualified name."""
     for element in node.iter(f"{BPMN}*"):
         names = [(element, str(name)) for name, value in element.items() if value.strip()]
-        names += [(child, child.tag) for child in element.iterchildren(f"{CAMUNDA}*", f"{ZEEBE}*")]
+        names += [(child, str(child.tag)) for child in element.iterchildren(f"{CAMUNDA}*", f"{ZEEBE}*")]
         yield from ((place, name) for place, name in names if name.startswith((CAMUNDA, ZEEBE)))
 
 

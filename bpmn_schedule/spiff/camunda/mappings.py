@@ -18,6 +18,7 @@ from bpmn_schedule.spiff.camunda.code import (
     variable_name,
 )
 from bpmn_schedule.spiff.camunda.document import CAMUNDA, ZEEBE, Document, Element, tag_of, take_extensions, text_of
+from bpmn_schedule.spiff.camunda.feel import feel_to_python
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ def reading_result(scope: Scope, result: Code) -> Scope:
 
 
 def script_value(document: Document, language: str, text: str, scope: Scope) -> Code:
-    """A Camunda 7 script. JUEL is the only script language that has a translation."""
+    """A Camunda 7 script. Only the two expression languages have a translation."""
+    if language.casefold() == "feel":
+        return feel_to_python(text, scope)
     if language.casefold() != "juel":
         raise Untranslatable(
             f"A script in {quote(language)} cannot run here.",
@@ -92,7 +95,7 @@ def script_value(document: Document, language: str, text: str, scope: Scope) -> 
 
 
 def _source(mapping: Element) -> str:
-    return mapping.get("source", "") if mapping.tag.startswith(ZEEBE) else text_of(mapping)
+    return mapping.get("source", "") if ZEEBE in str(mapping.tag) else text_of(mapping)
 
 
 def _value(document: Document, holder: Element, scope: Scope, depth: int = 0) -> Code:

@@ -4,7 +4,15 @@ import re
 from dataclasses import replace
 
 from bpmn_schedule.errors import quote
-from bpmn_schedule.spiff.camunda.code import OWN_PREFIX, Code, Untranslatable, text_literal, variable_name
+from bpmn_schedule.spiff.camunda.code import (
+    OWN_PREFIX,
+    Code,
+    Untranslatable,
+    apply,
+    failure,
+    text_literal,
+    variable_name,
+)
 from bpmn_schedule.spiff.camunda.document import (
     BPMN,
     CAMUNDA,
@@ -110,7 +118,7 @@ def _script(document: Document, node: Element, mappings: Mappings) -> None:
     inline = take_extensions(node, f"{ZEEBE}script")
     text = inline[0].get("expression", "") if inline else "" if script is None else text_of(script)
     language = take(node, "scriptFormat") or ("juel" if text.startswith(("${", "#{")) else "python")
-    if not inline and language.casefold() == "python":
+    if not inline and language.casefold().startswith("python"):
         _other(document, node, mappings)
         return
     target = inline[0].get("resultVariable", "").strip() if inline else take(node, f"{CAMUNDA}resultVariable")
@@ -131,7 +139,7 @@ def _call(document: Document, node: Element, mappings: Mappings) -> None:
     """Spiff hands every variable to the called process and takes every one back, so the diagram must say so too."""
     links = take_extensions(node, f"{CAMUNDA}in", f"{CAMUNDA}out", f"{ZEEBE}calledElement")
     if document.version == 8:
-        called = links[0].attrib if links else {}
+        called = dict(links[0].items()) if links else {}
         name, binding = called.get("processId", ""), called.get("bindingType", "latest")
         directions = [called.get(f"propagateAll{side}Variables", "true") for side in ("Parent", "Child")]
         shares_all = "false" not in directions and not mappings.outputs
@@ -205,8 +213,8 @@ def translate_loop(document: Document, node: Element, loop: Element) -> None:
         return
     scope, items = document.scope(in_script=True), f"{OWN_PREFIX}items_{node.sourceline}_{len(document.steps)}"
     value = document.value(collection, scope) if document.is_expression(collection) else None
-    value = value or scope.read(collection, optional=False)
-    document.run_on(document.incoming[node.get("id")], scope.script([f"{items} = list({value})"]), node)
+    value = apply(f"a if isinstance(a, list) else {failure('a list')}", value or scope.read(collection, optional=False))
+    document.run_on(document.incoming[node.get("id")], scope.script([f"{items} = {value}"]), node)
     document.run_on(document.outgoing[node.get("id")], [f"del {items}"], node)
     add(loop, f"{BPMN}loopDataInputRef", items)
     if item:

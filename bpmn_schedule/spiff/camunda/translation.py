@@ -3,12 +3,12 @@
 from lxml import etree
 
 from bpmn_schedule.spiff.camunda import flow
-from bpmn_schedule.spiff.camunda.document import BPMN, SPIFF, ZEEBE, Document, Element, text_of
+from bpmn_schedule.spiff.camunda.document import BPMN, SPIFF, ZEEBE, Document, Element, tag_of, text_of
 from bpmn_schedule.spiff.camunda.leftovers import extensions_in, report_leftovers
 from bpmn_schedule.spiff.camunda.tasks import translate_loop, translate_node
 from bpmn_schedule.spiff.finding import Finding
 
-FLOW_NODES = ("Task", "}task", "Event", "}callActivity", "}subProcess", "}transaction")
+FLOW_NODES = ("Task", "task", "Event", "callActivity", "subProcess", "transaction")
 
 
 def translate(root: etree._Element, file: str) -> list[Finding]:
@@ -27,7 +27,7 @@ def translate(root: etree._Element, file: str) -> list[Finding]:
     processes = [process for process in root.iterfind(f"{BPMN}process") if process.get("isExecutable") != "false"]
     for process in processes:
         flow.translate_expressions(document, process)
-        for node in [node for node in process.iter(f"{BPMN}*") if node.tag.endswith(FLOW_NODES)]:
+        for node in [node for node in process.iter(f"{BPMN}*") if tag_of(node).endswith(FLOW_NODES)]:
             with document.refusing(node):
                 translate_node(document, node)
             for loop in node.iterchildren(f"{BPMN}multiInstanceLoopCharacteristics"):
@@ -41,7 +41,7 @@ def translate(root: etree._Element, file: str) -> list[Finding]:
     if document.reads:
         for process in processes:
             flow.warn_of_branches(document, process)
-        _warn_of_payloads(document)
+    _warn_of_merges(document)
     document.write_steps()
     flow.keep_flow_order(document)
     return sorted(document.findings, key=lambda finding: finding.line or 0)
@@ -59,9 +59,14 @@ def _version(root: Element) -> int | None:
     return None
 
 
-def _warn_of_payloads(document: Document) -> None:
-    for node, steps in document.steps.items():
-        if steps.merged == "payload" and "payload" in document.reads:
-            problem = 'The event\'s data replaces the variable "payload".'
-            document.report("warning", node, problem, "If the process has its own variable of that name, rename it.")
-            return
+def _warn_of_merges(document: Document) -> None:
+    merging = [node for node, steps in document.steps.items() if steps.merged]
+    catch = next((node for node in merging if document.steps[node].merged == "payload"), None)
+    if catch is not None and "payload" in document.reads:
+        problem = 'The data of this event replaces the variable "payload".'
+        document.report("warning", catch, problem, "If the process has its own variable of that name, rename it.")
+    local = {process.get("id") for process in document.root.iterfind(f"{BPMN}process")}
+    for call in document.root.iter(f"{BPMN}callActivity") if merging else ():
+        if call.get("calledElement") not in local:
+            problem = "A field of a service's result or of a message becomes a variable only if this file reads it."
+            document.report("warning", call, problem, "Give an output mapping to each that the called process needs.")
