@@ -7,7 +7,11 @@ from bpmn_schedule.timing.cron import Cron
 from bpmn_schedule.timing.durations import describe_duration, read_duration
 from bpmn_schedule.timing.fixed_delay import FixedDelay
 from bpmn_schedule.timing.grid import Position
+from bpmn_schedule.timing.holiday_lists import read_dates
+from bpmn_schedule.timing.hopex import Hopex, HopexDocument
 from bpmn_schedule.timing.instants import micros, moment
+from bpmn_schedule.timing.parsing import parse_timing
+from bpmn_schedule.timing.recurrence import Recurrence
 from bpmn_schedule.timing.series import Series
 from bpmn_schedule.timing.simple import Simple
 from bpmn_schedule.timing.stored import load_timing
@@ -19,8 +23,11 @@ __all__ = [
     "Calendar",
     "Cron",
     "FixedDelay",
+    "Hopex",
+    "HopexDocument",
     "Occurrence",
     "Position",
+    "Recurrence",
     "Series",
     "Simple",
     "Timing",
@@ -28,8 +35,10 @@ __all__ = [
     "load_timing",
     "micros",
     "moment",
+    "parse_timing",
     "public_calendar",
     "read_date",
+    "read_dates",
     "read_duration",
     "read_time",
     "read_weekdays",

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from bpmn_schedule.errors import InvalidSchedule, NeverFires, invalid, quote, suggestion
 from bpmn_schedule.timing import words
 from bpmn_schedule.timing.calendars import Calendar, public_calendar
-from bpmn_schedule.timing.instants import LAST, micros, moment
+from bpmn_schedule.timing.instants import FIRST, LAST, micros, moment
 from bpmn_schedule.timing.rolling import ROLLS
 from bpmn_schedule.timing.series import Series
 from bpmn_schedule.timing.values import instant_of, read_choice, read_integer, read_text, read_time, read_written_time
@@ -165,9 +165,11 @@ class Timing(ABC):
         return f", from {self._time_in_words('start_time')}" if self.start_time else ""
 
     def _time_in_words(self, parameter: str) -> str:
-        written = read_written_time(self._definition[parameter], parameter)
+        return self._in_words(read_written_time(self._definition[parameter], parameter))
+
+    def _in_words(self, written: date) -> str:
         if isinstance(written, datetime) and written.tzinfo is not None:
-            written = moment(min(micros(written), LAST)).astimezone(self._zone)
+            written = moment(max(FIRST, min(micros(written), LAST))).astimezone(self._zone)
         return words.long_date(written)
 
     def __eq__(self, other: object) -> bool:

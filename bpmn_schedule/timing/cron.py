@@ -14,11 +14,10 @@ from bpmn_schedule.timing.cron_syntax import (
     EVERY_WEEKDAY,
     CronFields,
     CronSyntaxError,
-    MonthDay,
-    Weekday,
     WrongFieldCount,
     parse_fields,
 )
+from bpmn_schedule.timing.days import describe_month_days, describe_weekdays
 from bpmn_schedule.timing.grid import Position, WallPattern, first_wall_after, next_fixed, next_real
 from bpmn_schedule.timing.instants import FIRST
 from bpmn_schedule.timing.series import GridSeries, Series
@@ -128,29 +127,4 @@ def _describe_days(fields: CronFields) -> str:
         return days
     if fields.either_day:
         return f"{days} and {'on' if counted else 'every'} {weekdays}{in_months}"
-    return f"{days}, if it is {'' if counted else 'a '}{weekdays.replace(' and ', ' or ')},"
-
-
-def describe_weekdays(weekdays: frozenset[Weekday]) -> str:
-    """'Monday to Friday', 'the 1st Monday and the last Friday'."""
-    plain = [weekday.number for weekday in weekdays if not weekday.nth]
-    counted = sorted(
-        (weekday for weekday in weekdays if weekday.nth), key=lambda one: (one.nth < 0, one.nth, one.number)
-    )
-    parts = [f"the {words.ordinal(nth)} {words.WEEKDAYS[number]}" for number, nth in counted]
-    if plain:
-        parts.append(f"{'every ' if counted else ''}{words.runs(plain, words.WEEKDAYS)}")
-    return words.join(parts)
-
-
-def describe_month_days(days: frozenset[MonthDay]) -> str:
-    """'the 1st and 15th', 'the last day'."""
-    plain = [number for number, nearest in days if number > 0 and not nearest]
-    parts = [f"the {words.runs(plain, [words.ordinal(number) for number in range(32)])}"] if plain else []
-    for number, nearest in sorted(days):
-        day = f"the {words.ordinal(number)}{' day' if number < 0 else ''}"
-        if nearest:
-            parts.append("the last weekday" if number == -1 else f"the weekday nearest {day}")
-        elif number < 0:
-            parts.append(day)
-    return words.join(parts)
+    return f"{days}, if it is {'' if counted else 'a '}{weekdays.replace(' and ', ' or ')}"

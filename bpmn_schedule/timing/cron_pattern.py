@@ -9,7 +9,7 @@ from functools import lru_cache
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from bpmn_schedule.timing.cron_syntax import CronFields, MonthDay, Weekday
+from bpmn_schedule.timing.cron_syntax import CronFields
 from bpmn_schedule.timing.instants import DAY_SECONDS, LAST_DAY, date_of, month_span, weekday_of
 
 if TYPE_CHECKING:
@@ -70,31 +70,11 @@ class CronPattern:
         days = self._days_by_shape.get((first_weekday, length))
         if days is None:
             fields = self._fields
-            by_number = {day for rule in fields.month_days for day in _month_day(rule, first_weekday, length)}
-            by_weekday = {day for rule in fields.weekdays for day in weekday_offsets(rule, first_weekday, length)}
+            by_number = {day for rule in fields.month_days for day in rule.offsets(first_weekday, length)}
+            by_weekday = {day for rule in fields.weekdays for day in rule.offsets(first_weekday, length)}
             days = tuple(sorted(by_number | by_weekday if fields.either_day else by_number & by_weekday))
             self._days_by_shape[first_weekday, length] = days
         return days
-
-
-def _month_day(rule: MonthDay, first_weekday: int, length: int) -> list[int]:
-    day = rule.number - 1 if rule.number > 0 else length + rule.number
-    if not 0 <= day < length:
-        return []
-    weekday = (first_weekday + day) % 7
-    if rule.nearest and weekday == 5:
-        return [day - 1 if day > 0 else day + 2]
-    if rule.nearest and weekday == 6:
-        return [day + 1 if day < length - 1 else day - 2]
-    return [day]
-
-
-def weekday_offsets(rule: Weekday, first_weekday: int, length: int) -> range:
-    """The days, counted from 0, that a weekday rule names in a month or year."""
-    each = range((rule.number - first_weekday) % 7, length, 7)
-    if rule.nth == 0:
-        return each
-    return each[rule.nth - 1 : rule.nth] if rule.nth > 0 else each[::-1][-rule.nth - 1 : -rule.nth]
 
 
 class _MinuteFinder:

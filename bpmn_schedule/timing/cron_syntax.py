@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bpmn_schedule.errors import quote
 from bpmn_schedule.timing import words
+from bpmn_schedule.timing.days import MonthDay, Weekday
 
 DIALECTS = ("unix", "quartz", "spring", "jamio")
 
@@ -31,20 +32,6 @@ class CronSyntaxError(ValueError):
 
 class WrongFieldCount(CronSyntaxError):
     pass
-
-
-class MonthDay(NamedTuple):
-    """A day of the month; -1 is the last. `nearest` moves it to the nearest Monday to Friday."""
-
-    number: int
-    nearest: bool = False
-
-
-class Weekday(NamedTuple):
-    """A weekday, 0 being Monday: each one (`nth` 0), the nth of the month, or the last (-1)."""
-
-    number: int
-    nth: int = 0
 
 
 EVERY_MONTH_DAY = frozenset(MonthDay(number) for number in range(1, 32))

@@ -3,7 +3,7 @@
 The days that roll onto one open day form a group, and each occurrence keeps its time of day. So a group's firings are
 the union of its days' times, and their order is not that of the nominal times: Saturday 15:00 fires after Monday 09:00.
 No single number says what is used up while such a group is half fired. The mark then stays at the group's start, stored
-inverted (`~mark`) as a sign of that, and the position's time says how far the group has come.
+less `_BEGUN` as a sign of that, and the position's time says how far the group has come.
 """
 
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from bpmn_schedule.timing.grid import Grid, Position
 from bpmn_schedule.timing.instants import DAY, FIRST, FIRST_DAY, LAST_DAY, date_of, to_instant, to_wall
 
 ROLLS = ("next", "previous", "skip")
+_BEGUN = 2**62
 _LONGEST_CLOSURE = 3660
 # Searches give up here, so that a rule whose days are all closed is refused quickly.
 SEARCH_YEARS = 40
@@ -64,10 +65,10 @@ class Roller:
         return Position(None, max(floor, used) + 1, max(floor, used), anchor)
 
     def replan(self, position: Position) -> Position:
-        if position.mark >= 0:
+        if position.mark == floor_of(position):
             return self.plan(position.mark, FIRST, position.anchor)
         if position.time is not None:
-            unmoved = self.plan(~position.mark, position.time - 1, position.anchor)
+            unmoved = self.plan(floor_of(position), position.time - 1, position.anchor)
             if unmoved.time == position.time:
                 return position
         return self.plan(position.nominal - 1, FIRST, position.anchor)
@@ -97,7 +98,7 @@ class Roller:
             return Position(time, nominal, nominal - 1 if begun else floor, anchor)
         latest = self._day(starts[-1])
         return Position(
-            time, time if latest == target else self._on_day(latest, time), ~floor if begun else floor, anchor
+            time, time if latest == target else self._on_day(latest, time), floor - _BEGUN if begun else floor, anchor
         )
 
     def _day_starts(self, first: int, last_day: int, anchor: int) -> Iterator[int]:
@@ -162,4 +163,4 @@ class Roller:
 
 
 def floor_of(position: Position) -> int:
-    return position.mark if position.mark >= 0 else ~position.mark
+    return position.mark if position.mark > -_BEGUN // 2 else position.mark + _BEGUN

@@ -140,7 +140,7 @@ class GridSeries(Series):
 
     def between(self, position: Position, start: int, end: int) -> Iterator[Position]:
         # Occurrences from well before the range can roll into it.
-        floor = start - 1 if self._roller is None else max(0, start - 400 * DAY)
+        floor = start - 1 if self._roller is None else start - 400 * DAY
         floor = max(floor, self._backfill_floor(position.anchor))
         return self._walk(self._plan(floor, max(start, self._earliest) - 1, position.anchor), end)
 

@@ -1,6 +1,5 @@
 """A start, and optionally an interval and a count."""
 
-from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -10,9 +9,9 @@ from bpmn_schedule.timing.base import SHARED_FIELDS, TimeValue, Timing, ZoneValu
 from bpmn_schedule.timing.calendars import Calendar
 from bpmn_schedule.timing.durations import Duration, read_interval, read_signed_duration, within_range
 from bpmn_schedule.timing.grid import Position
-from bpmn_schedule.timing.instants import DAY, FIRST, SECOND, naive_of, since_midnight, to_instant, to_wall, wall_of
+from bpmn_schedule.timing.instants import DAY, FIRST, SECOND, naive_of, since_midnight, to_instant, to_wall
 from bpmn_schedule.timing.series import MOST_MISSED, GridSeries, Series
-from bpmn_schedule.timing.values import read_choice, read_clock, read_integer
+from bpmn_schedule.timing.values import read_choice, read_clock, read_integer, wall_as_written
 
 IF_PAST = ("fire", "align", "error")
 MOST_FIRINGS = 1_000_000_000
@@ -75,9 +74,10 @@ class Simple(Timing):
         start = now if self._start is None else self._start
         if self._offset is None and self._at is None and self._interval is None:
             return start, None
-        wall = to_wall(start, self._zone)
-        if self._start is not None and (written := datetime.fromisoformat(self.start_time)).tzinfo is None:
-            wall = wall_of(written)
+        if self._start is None:
+            wall = to_wall(start, self._zone)
+        else:
+            wall = wall_as_written(datetime.fromisoformat(self._definition["start_time"]), self._zone)
         if self._offset is not None:
             start = within_range(self._offset.add_to(start, self._zone, wall=wall), "start_offset", self._offset)
             wall = to_wall(start, self._zone) if self._offset.elapsed else self._offset.move_date(wall)
@@ -98,8 +98,7 @@ class Simple(Timing):
         if self._interval is None or self.repeat_count == 1:
             when = f", {start}" if self._offset is not None else f" on {start}" if start else ""
             return f"once{when}{at}" if when or at else "once, at creation"
-        length = self._interval.describe()
-        text = f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
+        text = words.every_length(self._interval.describe())
         if self._interval.elapsed and at:
             text += f", starting{f' {start}' if start else ''}{at}"
         else:
@@ -167,7 +166,7 @@ class _SimpleSeries(IntervalSeries):
         interval = timing._interval
         self.count = 1 if interval is None else definition.get("repeat_count")
         self.one_off = self.count == 1
-        if interval is not None:
+        if interval is not None and (not self.one_off or self._if_past == "align"):
             self._interval = interval
             self._keeps_grid = bool(interval.months) or timing._at is not None or self._if_past == "align"
             if calendar is None and not (interval.months or interval.days):
@@ -205,10 +204,6 @@ class _SimpleSeries(IntervalSeries):
             return position, 0
         time = anchor + steps * self._elapsed
         return Position(time, time, time - 1, anchor), min(missed, MOST_MISSED)
-
-    def between(self, position: Position, start: int, end: int) -> Iterator[Position]:
-        found = super().between(position, start, end)
-        return (one for one in found if one.nominal == position.anchor) if self.one_off else found
 
     def _backfill_floor(self, anchor: int) -> int:
         return FIRST if self._timing._start is None else self._timing._start_for(anchor)[0] - 1

@@ -9,9 +9,13 @@ from bpmn_schedule.timing.base import Timing
 from bpmn_schedule.timing.business_day import BusinessDay
 from bpmn_schedule.timing.cron import Cron
 from bpmn_schedule.timing.fixed_delay import FixedDelay
+from bpmn_schedule.timing.hopex import Hopex
+from bpmn_schedule.timing.recurrence import Recurrence
 from bpmn_schedule.timing.simple import Simple
 
-TIMINGS: dict[str, type[Timing]] = {timing.kind: timing for timing in (Simple, Cron, BusinessDay, FixedDelay)}
+TIMINGS: dict[str, type[Timing]] = {
+    timing.kind: timing for timing in (Simple, Cron, Hopex, Recurrence, BusinessDay, FixedDelay)
+}
 
 
 def load_timing(definition: Mapping[str, Any]) -> Timing:

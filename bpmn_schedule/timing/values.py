@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from bpmn_schedule.errors import InvalidSchedule, invalid, suggestion
 from bpmn_schedule.timing import words
-from bpmn_schedule.timing.instants import DAY, FIRST, LAST, day_of, micros, to_instant, wall_of
+from bpmn_schedule.timing.instants import DAY, FIRST, LAST, day_of, micros, to_instant, to_wall, wall_of
 from bpmn_schedule.timing.zones import read_zone
 
 DateOrder = Literal["day first", "month first"]
@@ -28,14 +28,6 @@ _ISO = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)(?P<clock>[T ]\d\d[\d:.,]*(?:
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,2})\.?", re.A)
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/. ]) ?(\d{1,2})\2 ?(\d{4})\.?", re.A)
 _DATE_HELP = "Write it as 2027-03-01, or 2027-03-01 09:00 with a time."
-
-
-class AmbiguousDate(InvalidSchedule):
-    """Day and month could be either way round."""
-
-    @property
-    def code(self) -> str:
-        return "InvalidSchedule"
 
 
 def unquote(text: str) -> str:
@@ -120,6 +112,13 @@ def instant_of(written: date, zone: ZoneInfo, parameter: str, *, end: bool = Fal
     raise invalid(parameter, written.isoformat(), "is out of range. Use a time from 0001-01-03 to 9999-12-29.")
 
 
+def wall_as_written(written: date, zone: ZoneInfo) -> int:
+    """The local time that was meant, even if the clock skips it."""
+    if not isinstance(written, datetime):
+        return day_of(written) * DAY
+    return wall_of(written) if written.tzinfo is None else to_wall(micros(written), zone)
+
+
 def read_time(value: object, zone: ZoneInfo, parameter: str, *, end: bool = False) -> int:
     """The instant of a datetime, date or text, read in `zone` if it has no offset. As an `end`, a date covers its day."""
     return instant_of(read_written_time(value, parameter), zone, parameter, end=end)
@@ -184,7 +183,7 @@ def _numeric_date(match: re.Match[str], parameter: str, order: DateOrder | None)
     order = order_shown_by(match[0]) or order or ("day first" if match[2] == "." or left == right else None)
     if order is None:
         one, other = date(year, right, left), date(year, left, right)
-        raise AmbiguousDate(
+        raise InvalidSchedule(
             f"{parameter} {match[0]!r} is ambiguous: {words.long_date(one)} or {words.long_date(other)}. "
             f"Write it as {one} or {other}.",
             parameter=parameter,

@@ -33,6 +33,11 @@ def every(number: int, unit: str) -> str:
     return f"every {unit}" if number == 1 else f"every {number} {unit}s"
 
 
+def every_length(length: str) -> str:
+    """'every hour' from '1 hour'; 'every 1 hour 30 minutes'."""
+    return f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
+
+
 def how_often(count: int) -> str:
     return "once" if count == 1 else f"{count} times"
 
@@ -80,7 +85,7 @@ def _even_step(values: Sequence[int], cycle: int) -> int | None:
     return steps.pop() if values[0] == 0 and len(values) > 1 and len(steps) == 1 else None
 
 
-def _numbered(unit: str, values: Collection[int]) -> str:
+def numbered(unit: str, values: Collection[int]) -> str:
     return f"{unit}{'s' if len(values) > 1 else ''} {runs(values)}"
 
 
@@ -95,22 +100,22 @@ def times_of_day(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence
         return "at " + join(clock(h * 3600 + m * 60 + s) for h in hours for m in minutes for s in seconds)
 
     if second_step:
-        text = every(second_step, "second") + ("" if minute_step == 1 else f" in {_numbered('minute', minutes)}")
+        text = every(second_step, "second") + ("" if minute_step == 1 else f" in {numbered('minute', minutes)}")
     else:
         text = every(minute_step, "minute") if minute_step else "every hour"
-        marks = [] if minute_step or on_the_hour else [_numbered("minute", minutes)]
-        marks += [] if on_the_minute else [_numbered("second", seconds)]
+        marks = [] if minute_step or on_the_hour else [numbered("minute", minutes)]
+        marks += [] if on_the_minute else [numbered("second", seconds)]
         text += f" at {', '.join(marks)}" if marks else ""
     if hour_step == 1:
         return text
     if hours[-1] - hours[0] == len(hours) - 1:
         first, last = (hours[end] * 3600 + minutes[end] * 60 + seconds[end] for end in (0, -1))
         return f"{text} from {clock(first)} to {clock(last)}"
-    return f"{text} during {_numbered('hour', hours)}"
+    return f"{text} during {numbered('hour', hours)}"
 
 
 def days_and_times(days: str, times: str) -> str:
     """One phrase from 'every Monday' and 'at 10:00', or from 'every day' and 'every 5 minutes'."""
     if times.startswith("at "):
-        return f"{days} {times}"
+        return f"{days}{',' if ', if ' in days else ''} {times}"
     return times if days == "every day" else f"{times}, {days}"

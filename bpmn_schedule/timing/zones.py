@@ -12,6 +12,9 @@ class _PackagedZone(ZoneInfo):
         # A zone that was read from a file cannot be pickled, and neither could the datetimes that we hand out.
         return read_zone, (self.key,)
 
+    def __repr__(self) -> str:
+        return f"ZoneInfo({self.key!r})"
+
 
 def read_zone(name: object) -> ZoneInfo:
     """The zone with an IANA name, in any letter case and with spaces for underscores. None is UTC."""

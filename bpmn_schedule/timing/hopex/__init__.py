@@ -1,0 +1,29 @@
+"""MEGA HOPEX's scheduling XML: the timing, and the typed parts of its document."""
+
+from bpmn_schedule.timing.hopex.document import (
+    DailyRepeat,
+    EndRepeat,
+    HopexDocument,
+    MonthlyRepeat,
+    Part,
+    Reference,
+    RelativeDate,
+    Start,
+    TimeScheduling,
+    WeeklyRepeat,
+)
+from bpmn_schedule.timing.hopex.timing import Hopex
+
+__all__ = [
+    "DailyRepeat",
+    "EndRepeat",
+    "Hopex",
+    "HopexDocument",
+    "MonthlyRepeat",
+    "Part",
+    "Reference",
+    "RelativeDate",
+    "Start",
+    "TimeScheduling",
+    "WeeklyRepeat",
+]

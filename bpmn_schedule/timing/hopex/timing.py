@@ -1,0 +1,117 @@
+"""The timing that a HOPEX document describes."""
+
+from functools import lru_cache
+from typing import Any, Self
+
+from bpmn_schedule.timing.base import TimeValue, Timing, ZoneValue
+from bpmn_schedule.timing.calendars import Calendar
+from bpmn_schedule.timing.grid import Position, first_wall_after
+from bpmn_schedule.timing.hopex.description import describe_document
+from bpmn_schedule.timing.hopex.document import HopexDocument, Start
+from bpmn_schedule.timing.hopex.layout import Layout, is_relative, written_reference
+from bpmn_schedule.timing.hopex.reader import read_document
+from bpmn_schedule.timing.instants import SECOND
+from bpmn_schedule.timing.series import GridSeries, Series
+from bpmn_schedule.timing.simple import IntervalSeries
+from bpmn_schedule.timing.values import instant_of
+
+_layout = lru_cache(maxsize=256)(Layout)
+
+
+class Hopex(Timing):
+    """A MEGA HOPEX `<scheduling>` document, as text or bytes.
+
+    Relative dates count from the document's own `<reference>`, else from `reference`, else from creation.
+    """
+
+    __slots__ = ("_document", "_reference")
+    kind = "hopex"
+    fields = ("xml", "reference", "end_time", "timezone", "calendar", "roll")
+    _required = "xml"
+
+    def __init__(
+        self,
+        xml: str | bytes,
+        reference: TimeValue = None,
+        *,
+        end_time: TimeValue = None,
+        timezone: ZoneValue = None,
+        calendar: str | None = None,
+        roll: str | None = None,
+        **unknown: object,
+    ) -> None:
+        given = {name: value for name, value in unknown.items() if value is not None or name != "start_time"}
+        super().__init__(None, end_time, timezone, calendar, roll, given)
+        document = self._document = read_document(xml)
+        self._definition["xml"] = document.to_xml()
+        self._reference = None if reference is None else self._keep_time("reference", reference)
+        ending = document.repeat.end_repeat if document.repeat else None
+        if (written := written_reference(document)) is not None:
+            self._reference = instant_of(written, self._zone, "reference")
+        elif self._reference is None and not is_relative(self._start_part()) and not (ending and is_relative(ending)):
+            self._reference = 0
+        if self._reference is not None:
+            self._lay_out(0)
+
+    @classmethod
+    def from_document(cls, document: HopexDocument, **options: Any) -> Self:
+        return cls(document.to_xml(), **options)
+
+    @property
+    def document(self) -> HopexDocument:
+        return self._document
+
+    def to_xml(self) -> str:
+        xml: str = self._definition["xml"]
+        return xml
+
+    def _start_part(self) -> Start:
+        return self._document.start or Start()
+
+    def _lay_out(self, created: int) -> Layout:
+        reference = created if self._reference is None else self._reference
+        return _layout(self._document, reference - reference % SECOND, self._zone)
+
+    def _series(self, calendar: Calendar | None) -> Series:
+        return _OneOffSeries(self, calendar) if self._document.repeat is None else _RepeatSeries(self, calendar)
+
+    def _describe(self) -> str:
+        start_wall = None if self._reference is None else self._lay_out(0).start_wall
+        written = written_reference(self._document)
+        reference = self._in_words(written) if written else self._time_in_words("reference") if self.reference else None
+        return describe_document(self._document, start_wall, reference or "creation")
+
+
+class _OneOffSeries(IntervalSeries):
+    count = 1
+    one_off = True
+
+    def __init__(self, timing: Hopex, calendar: Calendar | None) -> None:
+        super().__init__(timing.zone, timing._end, calendar, timing.roll)
+        self._timing = timing
+
+    def first(self, now: int) -> Position:
+        return self._firing(self._begin(self._timing._lay_out(now).start, now), now)
+
+
+class _RepeatSeries(GridSeries):
+    """The anchor is the second of creation, if that is the reference."""
+
+    def __init__(self, timing: Hopex, calendar: Calendar | None) -> None:
+        super().__init__(timing.zone, timing._end, calendar, timing.roll)
+        self._anchored = timing._reference is None
+        self._makes_up_start = timing.document.fires_at_start and is_relative(timing._start_part())
+        self._layout = lru_cache(maxsize=4096)(timing._lay_out)
+
+    def first(self, now: int) -> Position:
+        second = now - now % SECOND
+        anchor = second if self._anchored else 0
+        if self._makes_up_start and self._layout(anchor).start < second:
+            return self._firing(self._at_once(now, anchor), now)
+        return self._firing(self._plan(second - 1, second - 1, anchor), now)
+
+    def _next(self, after: int, anchor: int) -> int | None:
+        return self._layout(anchor).next(after)
+
+    def _meant(self, after: int, anchor: int) -> int | None:
+        return first_wall_after(self._layout(anchor).pattern, self._zone, after)

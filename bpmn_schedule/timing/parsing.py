@@ -1,0 +1,177 @@
+"""One string to a timing, in any of the notations that people arrive with."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+from bpmn_schedule.errors import InvalidSchedule, invalid
+from bpmn_schedule.timing.base import TimeValue, Timing, ZoneValue
+from bpmn_schedule.timing.business_day import BusinessDay
+from bpmn_schedule.timing.cron import Cron
+from bpmn_schedule.timing.durations import read_signed_duration
+from bpmn_schedule.timing.fixed_delay import FixedDelay
+from bpmn_schedule.timing.hopex import Hopex
+from bpmn_schedule.timing.instants import MICROSECOND
+from bpmn_schedule.timing.recurrence import LONGEST_RULE, Recurrence
+from bpmn_schedule.timing.simple import Simple
+from bpmn_schedule.timing.values import read_clock, read_text, read_time, read_written_time, unquote
+from bpmn_schedule.timing.zones import read_zone
+
+Fields = dict[str, Any]
+Reading = tuple[type[Timing], Fields]
+"""A timing's class, and the fields that the text itself gives."""
+
+_FORMS = (
+    "Use cron (0 9 * * MON), a time (2027-03-01 09:00), a duration (PT5M), a repeating interval (R4/P3D), an RRULE "
+    "(FREQ=DAILY), HOPEX XML, 'last business day at 18:00', FIXED_DELAY|30s or DAILY|12:30."
+)
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_BUSINESS_DAY = re.compile(
+    rf"(?:(?:on|every) )?(?:the )?(?:(?P<nth>\d\d?(?:st|nd|rd|th)|{'|'.join(_ORDINALS)})[ -])?(?P<last>(?:to[ -])?last )?"
+    r"(?:business|working)[ -]day(?: of (?:the |each |every )?month)?(?:,? (?:at )?(?P<at>.+))?",
+    re.I | re.A,
+)
+
+
+def parse_timing(
+    text: str | bytes,
+    *,
+    timezone: ZoneValue = None,
+    calendar: str | None = None,
+    roll: str | None = None,
+    reference: TimeValue = None,
+    dialect: str | None = None,
+    start_time: TimeValue = None,
+    end_time: TimeValue = None,
+) -> Timing | None:
+    """The timing that a string describes, or None for `-`, which means disabled. Bytes are read as HOPEX XML.
+
+    An option that does not apply to the notation, or that the text gives too, is an error.
+    """
+    reading = _read(text, timezone, has_start=start_time is not None)
+    if reading is None:
+        return None
+    timing, fields = reading
+    options = {
+        "timezone": timezone,
+        "calendar": calendar,
+        "roll": roll,
+        "reference": reference,
+        "dialect": dialect,
+        "start_time": start_time,
+        "end_time": end_time,
+    }
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name not in timing.fields:
+            raise invalid(name, value, f"does not apply to a {timing.__name__} timing. Leave it out.")
+        if name in fields and not (name == "timezone" and read_zone(value) is read_zone(fields[name])):
+            raise invalid(name, value, f"is given as well as the one in the text, {fields[name]!r}. Give only one.")
+        fields[name] = value
+    return timing.from_fields(fields)
+
+
+def _read(value: object, timezone: ZoneValue, *, has_start: bool) -> Reading | None:
+    if isinstance(value, bytes):
+        return Hopex, {"xml": value}
+    if isinstance(value, str) and unquote(value).startswith("<"):
+        return Hopex, {"xml": value if value.rstrip().endswith(">") else unquote(value)}
+    text = read_text(value, "timing", "0 9 * * MON", LONGEST_RULE)
+    if text == "-":
+        return None
+    if re.search(r"\b(FREQ ?=|RRULE ?:|DTSTART)", text, re.I):
+        return Recurrence, {"rrule": text}
+    if "|" in text:
+        return _db_scheduler(text)
+    if (match := _BUSINESS_DAY.fullmatch(text)) and (match["nth"] or match["last"]):
+        return BusinessDay, {"n": _nth(match["nth"] or "first") * (-1 if match["last"] else 1), "at": match["at"]}
+    if re.match(r"R(-1|\d*) ?/", text, re.I):
+        return Simple, _repeating_interval(text, timezone, has_start=has_start)
+    if re.match(r"[+-]?P[\dT]", text, re.I) or _reads(read_signed_duration, text):
+        return Simple, {"start_offset": text}
+    if text.startswith("@") or re.search(r"[*?]", text):
+        return Cron, {"expression": text}
+    looks_like_cron = re.match(r"[\d,/-]{1,2000} [\d,/-]+ \S+ \S+ \S+", text) and ":" not in text
+    if looks_like_cron:
+        return Cron, {"expression": text}
+    if re.search(r"\d{4}|\d-[a-z]{3}-\d", text, re.I):
+        fields: Fields = {}
+        fields["start_time"] = _without_zone(text, fields)
+        return Simple, fields
+    raise invalid("timing", value, f"is in no notation that is known. {_FORMS}")
+
+
+def _reads(reader: Callable[[str, str], object], text: str) -> bool:
+    try:
+        reader(text, "timing")
+    except InvalidSchedule:
+        return False
+    return True
+
+
+def _nth(word: str) -> int:
+    return _ORDINALS.index(word.lower()) + 1 if word.isalpha() else int(word[:-2])
+
+
+def _without_zone(text: str, fields: Fields) -> str:
+    """Moves a zone in brackets, as Java and Camunda 8 write it after a time, from the text to the fields."""
+    before, bracket, rest = text.partition("[")
+    zone, closed, after = rest.partition("]")
+    if not (bracket and closed):
+        return text
+    fields["timezone"] = zone
+    return before + after.replace(f"[{zone}]", "")
+
+
+def _repeating_interval(text: str, timezone: ZoneValue, *, has_start: bool) -> Fields:
+    fields: Fields = {}
+    repeats, *parts = (part.strip() for part in _without_zone(text, fields).split("/"))
+    if repeats[1:] not in ("", "-1"):
+        fields["repeat_count"] = repeats[1:]
+    shape = "".join("d" if part[:1] in ("P", "p") else "t" for part in parts)
+    names = {
+        "d": ("repeat_interval",),
+        "td": ("start_time", "repeat_interval"),
+        "dt": ("repeat_interval", "end_time"),
+        "tdt": ("start_time", "repeat_interval", "end_time"),
+        "tt": ("start_time", "repeat_interval"),
+    }.get(shape)
+    if names is None:
+        raise invalid("timing", text, "is not a repeating interval. Write it as R4/P3D or R/2027-03-01T09:00/P1M.")
+    fields.update(zip(names, parts, strict=True))
+    if shape == "tt":
+        fields["repeat_interval"] = _length(parts[0], parts[1], fields.get("timezone", timezone))
+    if "start_time" not in fields and not has_start:
+        fields["start_offset"] = fields["repeat_interval"]
+    return fields
+
+
+def _length(start: str, end: str, timezone: ZoneValue) -> object:
+    """The interval between two times: on the wall clock if neither has an offset, so that whole days stay days."""
+    times: list[date] = [read_written_time(text, "timing") for text in (start, end)]
+    zone = read_zone(timezone if any(getattr(time, "tzinfo", None) for time in times) else None)
+    return (read_time(times[1], zone, "timing") - read_time(times[0], zone, "timing")) * MICROSECOND
+
+
+def _db_scheduler(text: str) -> Reading:
+    name, *parts = (part.strip() for part in text.split("|"))
+    if name.upper() == "FIXED_DELAY" and len(parts) == 1:
+        return FixedDelay, {"duration": parts[0]}
+    if name.upper() != "DAILY" or len(parts) > 2:
+        raise invalid("timing", text, "must be FIXED_DELAY|30s or DAILY|12:30,15:30, with an optional |Europe/Rome.")
+    fields: Fields = {"timezone": parts[1]} if len(parts) == 2 else {}
+    clocks = [read_clock(item, "timing") for item in parts[0].split(",")]
+    times = {(clock.hour, clock.minute, clock.second) for clock in clocks}
+    hours, minutes, seconds = axes = [sorted(set(axis)) for axis in zip(*times, strict=True)]
+    by_hour, by_minute, by_second = (",".join(map(str, axis)) for axis in axes)
+    if len(times) == len(hours) * len(minutes) * len(seconds):
+        return Cron, {"expression": f"{by_second} {by_minute} {by_hour} * * *", **fields}
+    # Cron would fire at every pairing of these hours and minutes; BYSETPOS keeps the ones that were named.
+    places = sorted(
+        (hours.index(hour) * len(minutes) + minutes.index(minute)) * len(seconds) + seconds.index(second) + 1
+        for hour, minute, second in times
+    )
+    rule = f"FREQ=DAILY;BYHOUR={by_hour};BYMINUTE={by_minute};BYSECOND={by_second}"
+    return Recurrence, {"rrule": f"{rule};BYSETPOS={','.join(map(str, places))}", **fields}
