@@ -1,0 +1,63 @@
+"""What a running instance and its host say to each other."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceCall:
+    """`activation` is the same when a step is rerun from one saved state, and differs for each round and item."""
+
+    element: str
+    activation: str
+    data: dict[str, Any]
+
+
+class Context(Protocol):
+    def now(self) -> datetime: ...
+
+    def call(self, operator: str, parameters: dict[str, Any], call: ServiceCall) -> Any:
+        """Do a service task's work. A ScheduleError or BpmnError that it raises is a BPMN error."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """One pending catch or user task. `correlation` holds only JSON's types, and `text` is a timer's timing."""
+
+    kind: Literal["signal", "message", "user_task", "timer"]
+    name: str
+    element: str
+    correlation: dict[str, Any] | None
+    activation: str
+    text: str | None
+    repeats: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Thrown:
+    kind: Literal["signal", "message"]
+    name: str
+    payload: Any
+
+
+class BpmnError(Exception):
+    """Raised by a service to take the diagram's error path for `code`."""
+
+    def __init__(self, code: str, message: str = "") -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def __str__(self) -> str:
+        return self.message or self.code
+
+
+class StepFailed(Exception):
+    """The instance cannot go on from `element`. Its last saved state is still good."""
+
+    def __init__(self, element: str, message: str) -> None:
+        super().__init__(element, message)
+        self.element, self.message = element, message
+
+    def __str__(self) -> str:
+        return f"{self.element}: {self.message}"

@@ -1,0 +1,76 @@
+"""Tell a timer's constant text from an expression. What the text means is the scheduler's business."""
+
+import ast
+import re
+from copy import deepcopy
+from datetime import date, timedelta
+
+from lxml import etree
+
+from bpmn_schedule.errors import quote
+from bpmn_schedule.spiff.document import BPMN, Element, Refusal, text_of
+from bpmn_schedule.spiff.graph import TimerKind, Trigger
+from bpmn_schedule.spiff.scripts import ScriptError, names_in, parse
+
+_KINDS: dict[str, TimerKind] = {"timeDate": "date", "timeDuration": "duration", "timeCycle": "cycle"}
+# `PT5M` and `R4/P3D` are valid Python too: a name and a division. Upper case admits typos, for the scheduler to explain.
+_ISO = re.compile(r"(?i:(R\d*\s*/\s*)?[-+]?P(?=T?\d)(\d+[YMWD])*(T(\d+[HMS])+)?)|R\d*/P[A-Z\d]*|PT?\d[A-Z\d]*")
+
+
+def _constant(text: str) -> str | None:
+    if _ISO.fullmatch(text):
+        return text
+    try:
+        tree = parse(text, "eval")
+    except ScriptError:
+        return text
+    assert isinstance(tree, ast.Expression)
+    if isinstance(tree.body, ast.Constant) and isinstance(tree.body.value, str):
+        return tree.body.value
+    # With neither a variable nor a string it is no expression over data: 2027-10-11 is not a subtraction.
+    return None if names_in(tree) or "'" in text or '"' in text else text
+
+
+def _embedded_xml(holder: Element) -> str | None:
+    for child in holder:
+        if child.tag not in (f"{BPMN}documentation", f"{BPMN}extensionElements"):
+            document = deepcopy(child)
+            for element in document.iter():
+                element.tag = etree.QName(element).localname
+            etree.cleanup_namespaces(document)
+            return etree.tostring(document, encoding="unicode", with_tail=False)
+    return None
+
+
+def read_timer(definition: Element) -> Trigger:
+    texts = [
+        (kind, text.strip())
+        for name, kind in _KINDS.items()
+        for holder in definition.iterfind(BPMN + name)
+        if (text := _embedded_xml(holder) or text_of(holder))
+    ]
+    if len(texts) != 1:
+        problem = "The timer has more than one time." if texts else "The timer has no time."
+        raise Refusal(problem, "Give it one date, duration or cycle, such as PT5M.")
+    kind, text = texts[0]
+    return Trigger("timer", expression=text, timer_kind=kind, constant=_constant(text))
+
+
+def timer_text(value: object) -> str:
+    """What a timer's expression gave, as text for the scheduler."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        # A time that has already passed is due now.
+        span = max(value, timedelta())
+        minutes, seconds = divmod(span.seconds, 60)
+        fraction = f".{span.microseconds:06}".rstrip("0") if span.microseconds else ""
+        clock = "".join(f"{amount}{unit}" for amount, unit in zip(divmod(minutes, 60), "HM", strict=True) if amount)
+        if seconds or fraction or not span:
+            clock += f"{seconds}{fraction}S"
+        return "P" + (f"{span.days}D" if span.days else "") + (f"T{clock}" if clock else "")
+    if isinstance(value, str) and value.strip():
+        return value.strip()
+    raise ScriptError(
+        f"The timer's expression gave {quote(value)}. Make it give a date, a duration or a timing as text."
+    )
