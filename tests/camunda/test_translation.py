@@ -53,7 +53,7 @@ def test_other_diagrams_are_left_alone(xml):
         (job8(operator="=kind"), "error", "is an expression"),
         (job8(operator=""), "error", "no topic or job type"),
         (job8(body=OUTPUT_COLLECTION), "error", "output collection"),
-        (job8(tag="intermediateThrowEvent"), "error", "tasks only"),
+        (job8(tag="intermediateThrowEvent"), "error", "throw events only"),
         (node("userTask", io8({"a": "=1"})), "error", "local variables"),
         (
             node("callActivity", '<zeebe:calledElement processId="q" propagateAllChildVariables="false"/>'),
@@ -77,6 +77,12 @@ def test_what_has_no_translation_is_named_with_its_element_and_line(task, severi
 def test_one_run_shows_every_error():
     findings = findings_for(job8(io8({"a": "=1 +", "b": "=f()"})), extra=flow("task", "task", "approved"))
     assert [finding.element for finding in findings] == ["task", "task", "task_task"]
+
+
+def test_too_many_merges_are_refused():
+    jobs = [job8(io8({"to": f"=v{number}"}), name=f"t{number}") for number in range(230)]
+    [finding] = findings_for(*jobs)
+    assert (finding.severity, finding.fix) == ("error", "Split the diagram into several files.")
 
 
 def test_a_pool_that_is_only_a_sketch_is_not_judged():

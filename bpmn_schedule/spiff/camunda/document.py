@@ -23,6 +23,8 @@ CAMUNDA = "{http://camunda.org/schema/1.0/bpmn}"
 ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
 SPIFF = "{http://spiffworkflow.org/bpmn/schema/1.0/core}"
 
+MAX_MERGES = 50_000  # each is a line of Python
+
 
 def tag_of(node: Element) -> str:
     return etree.QName(node).localname
@@ -123,6 +125,11 @@ class Document:
 
     def write_steps(self) -> None:
         """Put the collected statements into the tree. Last, because a merge must know every name that is read."""
+        merging = [node for node, steps in self.steps.items() if steps.merged]
+        if len(merging) * len(self.reads) > MAX_MERGES:
+            problem = f"{len(merging):,} results and payloads may each set {len(self.reads):,} variables."
+            self.report("error", merging[0], problem, "Split the diagram into several files.")
+            return
         for node, steps in self.steps.items():
             before, after = steps.before, [*self._merge(steps.merged), *steps.after]
             script = node.find(f"{BPMN}script")
@@ -148,6 +155,12 @@ class Document:
             *(f"if {name!r} in {fields}: {name} = {fields}[{name!r}]" for name in names),
             f"del {fields}",
         ]
+
+    def end_after(self, node: Element) -> None:
+        process, node_id = next(node.iterancestors()), node.get("id", "")
+        end = f"{node_id}.end"
+        add(process, f"{BPMN}endEvent", like=node, id=end)
+        add(process, f"{BPMN}sequenceFlow", like=node, id=f"{end}.flow", sourceRef=node_id, targetRef=end)
 
     def run_on(self, flows: list[Element], statements: list[str], owner: Element) -> None:
         """Splice a script task into each flow. Events and gateways cannot carry a script themselves."""

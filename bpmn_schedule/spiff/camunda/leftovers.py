@@ -63,7 +63,7 @@ NOTICES: list[tuple[str, Severity, str, str]] = [
     (
         "taskDefinition topic taskHeaders",
         "error",
-        "is supported on tasks only",
+        "is supported on tasks and message throw events only",
         "Call the service from a service task before this element.",
     ),
 ]

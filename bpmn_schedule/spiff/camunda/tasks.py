@@ -37,14 +37,20 @@ from bpmn_schedule.spiff.camunda.mappings import (
 )
 
 JOB_TASKS = ("serviceTask", "sendTask", "scriptTask", "businessRuleTask")
+THROWS = ("intermediateThrowEvent", "endEvent")
 CONNECTOR_HEADERS = ("resultExpression", "errorExpression")
 IDLE_HEADERS = ("elementTemplateId", "elementTemplateVersion", "retryBackoff")
 
 
 def translate_node(document: Document, node: Element) -> None:
     mappings, tag = take_mappings(node), tag_of(node)
-    operator = _take_operator(document, node) if tag in JOB_TASKS else None
+    message = node.find(f"{BPMN}messageEventDefinition") if tag in THROWS else None
+    operator = _take_operator(document, node, message) if tag in JOB_TASKS or message is not None else None
     if operator:
+        if message is not None:  # In Camunda, throwing a message is a job like any other.
+            node.remove(message)
+        if tag == "endEvent":
+            document.end_after(node)
         _service(document, node, operator, mappings)
     elif tag == "scriptTask":
         _script(document, node, mappings)
@@ -54,7 +60,7 @@ def translate_node(document: Document, node: Element) -> None:
         _other(document, node, mappings)
 
 
-def _take_operator(document: Document, node: Element) -> str | None:
+def _take_operator(document: Document, node: Element, message: Element | None) -> str | None:
     for definition in take_extensions(node, f"{ZEEBE}taskDefinition"):
         if definition.get("retries", "3") != "3":
             problem = "The number of retries has no effect: a failed step is retried until it works."
@@ -62,10 +68,11 @@ def _take_operator(document: Document, node: Element) -> str | None:
         operator = definition.get("type", "").strip()
         break
     else:
-        if node.get(f"{CAMUNDA}type") != "external":
+        holder = node if message is None else message
+        if holder.get(f"{CAMUNDA}type") != "external":
             return None
-        take(node, f"{CAMUNDA}type")
-        operator = take(node, f"{CAMUNDA}topic")
+        take(holder, f"{CAMUNDA}type")
+        operator = take(holder, f"{CAMUNDA}topic")
     if not operator:
         raise Untranslatable("The task has no topic or job type.", "Name the service, such as mail/Send.")
     return document.constant(operator, "The topic or job type")
