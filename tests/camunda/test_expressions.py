@@ -1,20 +1,18 @@
 """FEEL and JUEL give in Python the values that Camunda's documentation gives, or fail; never another value."""
 
 import ast
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from RestrictedPython import compile_restricted
 
 from bpmn_schedule.spiff.camunda.code import MAX_DEPTH, MAX_LENGTH, Scope, Untranslatable
 from bpmn_schedule.spiff.camunda.feel import FUNCTIONS, feel_to_python
 from bpmn_schedule.spiff.camunda.juel import juel_to_python
+from bpmn_schedule.spiff.scripts import Evaluator, ScriptError, compile_code
 
 NOW = datetime(2027, 3, 1, 9, tzinfo=UTC)
-NAMES = {"date": date, "datetime": datetime, "timedelta": timedelta, "Decimal": Decimal}
 DATA = {
     "n": 7,
     "four": "4",
@@ -34,10 +32,9 @@ def translated(text):
 
 def value_of(text):
     python, scope = translated(text)
-    compile_restricted(python, mode="eval")
-    variables = {**NAMES, "now": lambda: NOW, "today": NOW.date, **DATA}
-    exec("\n".join(scope.prologue()), variables)
-    return eval(python, variables)
+    evaluator = Evaluator(lambda: NOW)
+    _, defaults = evaluator.execute("\n".join(scope.prologue()), DATA)
+    return evaluator.evaluate(python, DATA | defaults)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +59,7 @@ def value_of(text):
         ("=missing = null", True),
         ("=missing != null and missing.x > 1", False),
         ("=missing > 1", None),
-        ("=id", None),
+        ("=[range, time]", [None, None]),
         ("=true and null", None),
         ("=false and null", False),
         ('=true or "otherwise"', True),
@@ -137,7 +134,7 @@ def test_value(text, expected):
 @pytest.mark.parametrize("text", ["${missing}", "${name + 1}", "${n && true}", "${n.x}", '=date("soon")', "=tags[yes]"])
 def test_a_mistake_that_shows_only_at_run_time_fails(text):
     translated(text)
-    with pytest.raises((NameError, ValueError, KeyError)):
+    with pytest.raises(ScriptError):
         value_of(text)
 
 
@@ -210,6 +207,6 @@ def test_any_text_is_refused_or_becomes_one_restricted_expression(text, template
         python, scope = translated(template % text)
     except Untranslatable:
         return
-    compile_restricted(python, mode="eval")
+    compile_code(python, "eval", False)
     called = {node.func.id for node in ast.walk(ast.parse(python)) if isinstance(getattr(node, "func", 0), ast.Name)}
     assert called.isdisjoint(scope.reads)

@@ -9,7 +9,7 @@ from lxml import etree
 
 from bpmn_schedule.spiff.camunda import service_parameters, translate
 from bpmn_schedule.spiff.finding import InvalidDiagram
-from tests.camunda.drawing import diagram, flow, io7, io8, job7, job8, node, process, script8
+from tests.camunda.drawing import diagram, flow, io7, io8, job7, job8, node, process
 
 PROCESSES = Path(__file__).parents[2] / "processes"
 GROOVY = '<camunda:script scriptFormat="groovy">1</camunda:script>'
@@ -52,7 +52,7 @@ def test_other_diagrams_are_left_alone(xml):
         (job8(io8(outputs={"a = 1\nimport os\nb": "=1"})), "error", "cannot name a variable"),
         (job8(operator="=kind"), "error", "is an expression"),
         (job8(operator=""), "error", "no topic or job type"),
-        (job8(body=OUTPUT_COLLECTION), "error", "output collection"),
+        (job8(body=OUTPUT_COLLECTION), "error", "output element"),
         (job8(tag="intermediateThrowEvent"), "error", "throw events only"),
         (node("userTask", io8({"a": "=1"})), "error", "local variables"),
         (
@@ -88,11 +88,6 @@ def test_too_many_merges_are_refused():
 def test_a_pool_that_is_only_a_sketch_is_not_judged():
     sketch = process(node("serviceTask", attributes='camunda:class="a.B"')).replace('"true"', '"false"')
     assert translate(etree.fromstring(diagram(sketch)), "a.bpmn") == []
-
-
-def test_branches_are_warned_of_their_own_variables():
-    [finding] = findings_for('<parallelGateway id="fork"/>', script8("a", "=b"), extra=flow("fork", "p_end"))
-    assert (finding.severity, finding.element) == ("warning", "fork")
 
 
 def test_new_elements_keep_the_lines_of_their_sources():

@@ -147,8 +147,9 @@ class Scope:
             return Code(name)
         self.optional.add(name)
         alias = self._alias(name)
-        # With no variable called "id", Python finds its own function.
-        return Code(f"(None if callable({alias}) else {alias})" if hasattr(builtins, name) else alias)
+        # With no variable called "range" or "time", Python finds a function of that name.
+        is_function = hasattr(builtins, name) or name in ("time", "timezone")
+        return Code(f"(None if callable({alias}) else {alias})" if is_function else alias)
 
     def _alias(self, name: str) -> str:
         return f"{OWN_PREFIX}read_{name}" if self.in_script else name

@@ -23,7 +23,7 @@ CAMUNDA = "{http://camunda.org/schema/1.0/bpmn}"
 ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
 SPIFF = "{http://spiffworkflow.org/bpmn/schema/1.0/core}"
 
-MAX_MERGES = 50_000  # each is a line of Python
+MAX_MERGES = 50_000  # each is a statement of Python
 
 
 def tag_of(node: Element) -> str:
@@ -149,10 +149,12 @@ class Document:
         if source is None or not names:
             return []
         fields = f"{OWN_PREFIX}fields"
+        # Computed from its own value, a variable stays shared: a multi-instance item keeps a copy of any other it sets.
+        merge = "try: {0} = {1}[{0!r}] if {0!r} in {1} else {0}\nexcept NameError: pass"
         return [
             f"try:\n    {fields} = {source} if isinstance({source}, dict) else {{}}",
             f"except NameError:\n    {fields} = {{}}",
-            *(f"if {name!r} in {fields}: {name} = {fields}[{name!r}]" for name in names),
+            *(merge.format(name, fields) for name in names),
             f"del {fields}",
         ]
 

@@ -1,9 +1,10 @@
 """What decides where and when a process goes on: conditions, timers, event names and correlation keys."""
 
 from bpmn_schedule.errors import quote
-from bpmn_schedule.spiff.camunda.code import Scope, Untranslatable, as_condition
+from bpmn_schedule.spiff.camunda.code import Scope, Untranslatable, apply, as_condition, variable_name
 from bpmn_schedule.spiff.camunda.document import (
     BPMN,
+    CAMUNDA,
     SPIFF,
     ZEEBE,
     Document,
@@ -65,7 +66,8 @@ def translate_correlations(document: Document) -> None:
             catches = [user for user in users.get(message.get("id"), []) if _subscribes(user)]
             if document.is_expression(text) and catches:
                 with document.refusing(subscription, message):
-                    _correlate(document, message, f"str({document.value(text, document.scope())})", catches)
+                    key = apply("None if a is None else str(a)", document.value(text, document.scope()))
+                    _correlate(document, message, key.text, catches)
 
 
 def _subscribes(user: Element) -> bool:
@@ -93,18 +95,14 @@ def _correlate(document: Document, message: Element, python: str, catches: list[
         add(link, f"{SPIFF}expression", python)
 
 
-def warn_of_branches(document: Document, process: Element) -> None:
-    for node in process.iter(
-        *(BPMN + tag for tag in ("parallelGateway", "inclusiveGateway", "boundaryEvent", "startEvent"))
-    ):
-        splits = tag_of(node).endswith("Gateway") and len(document.outgoing[node.get("id")]) > 1
-        if splits or "false" in (node.get("cancelActivity"), node.get("isInterrupting")):
-            document.report(
-                "warning",
-                node,
-                "Unlike in Camunda, each branch from here has its own copy of the variables until the branches join.",
-                "Do not read in one branch what another sets, or change before a join what was set before the split.",
-            )
+def translate_error_variables(document: Document, process: Element) -> None:
+    """The host hands a catch the details of an error or escalation in a variable of that name."""
+    for kind, field in (("error", "Code"), ("error", "Message"), ("escalation", "Code")):
+        for definition in process.iter(f"{BPMN}{kind}EventDefinition"):
+            if target := take(definition, f"{CAMUNDA}{kind}{field}Variable"):
+                with document.refusing(definition):
+                    statement = f"{variable_name(target)} = {kind}[{field.lower()!r}]"
+                    document.steps[next(definition.iterancestors())].after.append(statement)
 
 
 def keep_flow_order(document: Document) -> None:

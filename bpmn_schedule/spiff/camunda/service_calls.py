@@ -11,7 +11,7 @@ from bpmn_schedule.spiff.finding import InvalidDiagram
 
 
 @dataclass(frozen=True)
-class ServiceCall:
+class ServiceSettings:
     """Run `before`, evaluate the parameters, call the operator, store what it gives, and run `after`."""
 
     operator: str
@@ -21,7 +21,7 @@ class ServiceCall:
     after: str
 
 
-def service_parameters(root: etree._Element, file: str = "", prefix: str = "") -> dict[str, ServiceCall]:
+def service_parameters(root: etree._Element, file: str = "", prefix: str = "") -> dict[str, ServiceSettings]:
     """The service tasks whose operator begins with `prefix`, by element id, in any flavour. `root` is not changed.
 
     Raises InvalidDiagram for errors in those tasks only: the rest of the diagram is the host's affair.
@@ -34,7 +34,7 @@ def service_parameters(root: etree._Element, file: str = "", prefix: str = "") -
             continue
         extensions, task, *_ = operator.iterancestors()
         task_id = task.get("id", "")
-        calls[task_id] = ServiceCall(
+        calls[task_id] = ServiceSettings(
             operator.get("id", ""),
             {one.get("id", ""): one.get("value", "") for one in operator.iter(f"{SPIFF}parameter") if one.get("value")},
             operator.get("resultVariable") or f"spiff__{task_id.replace('-', '_')}_result",

@@ -207,24 +207,34 @@ def _setting(document: Document, node: Element, mappings: list[Element], *, from
 
 
 def translate_loop(document: Document, node: Element, loop: Element) -> None:
-    """Call after `translate_node`, whose statements may still need the element variable."""
     loop.set(f"{SPIFF}scriptsOnInstances", "true")
     collection, item = take(loop, f"{CAMUNDA}collection"), take(loop, f"{CAMUNDA}elementVariable")
     for settings in take_extensions(loop, f"{ZEEBE}loopCharacteristics"):
         collection, item = take(settings, "inputCollection"), take(settings, "inputElement")
-        if take(settings, "outputCollection"):
-            raise Untranslatable(
-                "An output collection is not supported.", "Have a service return the whole list in one call."
-            )
+        if results := take(settings, "outputCollection"):
+            _collect(document, node, loop, results, take(settings, "outputElement"), item)
     if not collection:
         return
     scope, items = document.scope(in_script=True), f"{OWN_PREFIX}items_{node.sourceline}_{len(document.steps)}"
     value = document.value(collection, scope) if document.is_expression(collection) else None
     value = apply(f"a if isinstance(a, list) else {failure('a list')}", value or scope.read(collection, optional=False))
     document.run_on(document.incoming[node.get("id")], scope.script([f"{items} = {value}"]), node)
-    document.run_on(document.outgoing[node.get("id")], [f"del {items}"], node)
+    # Set again first, as another token on the same path may have deleted it.
+    document.run_on(document.outgoing[node.get("id")], [f"{items} = None", f"del {items}"], node)
     add(loop, f"{BPMN}loopDataInputRef", items)
     if item:
         add(loop, f"{BPMN}inputDataItem", id=variable_name(item), name=item)
-        # Spiff would merge it into the process, and then refuse the next round because it exists.
-        document.steps[node].after.append(f"del {item}")
+
+
+def _collect(document: Document, node: Element, loop: Element, results: str, element: str, item: str) -> None:
+    name = element.removeprefix("=").strip()
+    if not (element.startswith("=") and name.isidentifier()):
+        raise Untranslatable(
+            f"The output element {quote(element)} is not a single variable.",
+            "Compute it in an output mapping, and name that variable, as in =total.",
+        )
+    document.reads.add(variable_name(name))
+    add(loop, f"{BPMN}loopDataOutputRef", variable_name(results))
+    add(loop, f"{BPMN}outputDataItem", id=name, name=name)
+    if name != item:
+        document.steps[node].before.insert(0, name + " = None")

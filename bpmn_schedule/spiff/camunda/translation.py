@@ -27,6 +27,7 @@ def translate(root: etree._Element, file: str) -> list[Finding]:
     processes = [process for process in root.iterfind(f"{BPMN}process") if process.get("isExecutable") != "false"]
     for process in processes:
         flow.translate_expressions(document, process)
+        flow.translate_error_variables(document, process)
         for node in [node for node in process.iter(f"{BPMN}*") if tag_of(node).endswith(FLOW_NODES)]:
             with document.refusing(node):
                 translate_node(document, node)
@@ -38,9 +39,6 @@ def translate(root: etree._Element, file: str) -> list[Finding]:
     for part in root.iterchildren(f"{BPMN}*"):
         if part.tag != f"{BPMN}process" or part in processes:
             report_leftovers(document, part)
-    if document.reads:
-        for process in processes:
-            flow.warn_of_branches(document, process)
     _warn_of_merges(document)
     document.write_steps()
     flow.keep_flow_order(document)
