@@ -128,7 +128,8 @@ def public_calendar(name: str) -> Calendar:
         hint = suggestion(code, known) if len(code) > 2 else ""
         hint = f" Did you mean {_countries()[code]!r}?" if code in _countries() else hint
         raise UnknownCalendar(
-            f"calendar {quote(name)} is not a stored calendar, a country (IT), a region (DE-BY) or a market (NYSE).{hint}",
+            f"calendar {quote(name)} is not a stored calendar, "
+            f"a country (IT), a region (DE-BY) or a market (NYSE).{hint}",
             parameter="calendar",
         )
     return _public_calendar(code)

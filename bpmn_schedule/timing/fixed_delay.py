@@ -47,7 +47,7 @@ class FixedDelay(Timing):
 
 
 class _FixedDelaySeries(IntervalSeries):
-    """The anchor is the next time before rolling. While a firing is under way, the mark has reached the nominal time."""
+    """The anchor is the next time before rolling. During a firing, the mark equals the nominal time."""
 
     follows_outcome = True
 

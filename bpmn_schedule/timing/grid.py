@@ -70,7 +70,7 @@ def nth_after(step: Callable[[int], int | None], after: int, count: int) -> int:
 
 
 def clock_note(instant: int, zone: ZoneInfo, meant: int | None) -> str | None:
-    """What a clock change did to an occurrence. `meant` is the first wall that the timing names after the one before."""
+    """What a clock change did to an occurrence. `meant` is the wall that the timing named for it."""
     wall = to_wall(instant, zone)
     if meant is not None and to_wall(instant - 1, zone) < meant < wall:
         return f"{naive_of(meant):%H:%M} does not exist: clocks go forward"

@@ -15,6 +15,7 @@ from bpmn_schedule.timing.values import DateOrder, order_shown_by, read_date
 
 LARGEST_LIST = 2_000_000
 MOST_DATES = 100_000
+MOST_RULES = 500
 REPEATS_UNTIL = date(2099, 12, 31)
 
 _LOOKS_LIKE_DATE = re.compile(
@@ -88,7 +89,7 @@ def _rows(text: str) -> Iterator[_Closure]:
     headers = (index for index, (_, cells) in enumerate(rows) if _column(cells, _DATE_HEADER) is not None)
     top = next((index for index in headers if not _date_columns(rows[index][1])), None)
     header: list[str] = []
-    if top is not None and all(rows[top][1] != cells for _, cells in rows[:top]) and not _has_list(rows[:top]):
+    if top is not None and not _has_list(rows[:top]):
         header, rows = rows[top][1], [row for row in rows[top + 1 :] if row[1] != rows[top][1]]
         column = _column(header, _DATE_HEADER) or 0
     else:
@@ -132,10 +133,14 @@ def _closure(cells: list[str], header: list[str], column: int, order: DateOrder 
 def _events(text: str) -> Iterator[_Closure]:
     import icalendar
 
+    unfolded = re.sub(r"\n[ \t]", "", re.sub(r"\r\n?", "\n", text.strip()))
+    lines = (line.rstrip() for line in unfolded.split("\n"))
     try:
         # As bytes, since the library takes a line of text for the path of a file.
-        calendars = icalendar.Calendar.from_ical(text.strip().replace("\r\n", "\n").replace("\r", "\n").encode(), True)
-        events = [event for calendar in calendars for event in calendar.walk("VEVENT")]
+        calendars = icalendar.Calendar.from_ical("\n".join(lines).encode(), multiple=True)
+        events: list[Any] = [event for calendar in calendars for event in calendar.walk("VEVENT")]
+        if sum(len(_listed(event, "RRULE")) for event in events) > MOST_RULES:
+            raise _error(f"has more than {MOST_RULES} repeating events. Export the holidays alone.")
         replaced = {(one.get("UID"), _day(one["RECURRENCE-ID"].dt)) for one in events if "RECURRENCE-ID" in one}
         for event in events:
             if str(event.get("STATUS", "")).strip().upper() != "CANCELLED":
@@ -189,9 +194,8 @@ def _repeats(rule: str, start: date, label: str) -> Iterator[date]:
         return
     except InvalidSchedule as error:
         raise _error(f"has an event, {quote(label)}, whose {error}") from None
-    for _ in range(MOST_DATES):
-        if position.time is None:
-            return
+    while position.time is not None:
+        if position.time % DAY:
+            raise _error(f"has an event, {quote(label)}, that repeats within a day. Make it an all-day event.")
         yield date_of(position.time // DAY)
         position = series.advance(position)
-    raise _error(f"has an event, {quote(label)}, that repeats more than {MOST_DATES:,} times. Give it an end.")

@@ -1,7 +1,6 @@
 """One string to a timing, in any of the notations that people arrive with."""
 
 import re
-from collections.abc import Callable
 from datetime import date
 from typing import Any
 
@@ -28,7 +27,8 @@ _FORMS = (
 )
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _BUSINESS_DAY = re.compile(
-    rf"(?:(?:on|every) )?(?:the )?(?:(?P<nth>\d\d?(?:st|nd|rd|th)|{'|'.join(_ORDINALS)})[ -])?(?P<last>(?:to[ -])?last )?"
+    r"(?:(?:on|every) )?(?:the )?"
+    rf"(?:(?P<nth>\d\d?(?:st|nd|rd|th)|{'|'.join(_ORDINALS)})[ -])?(?P<last>(?:to[ -])?last )?"
     r"(?:business|working)[ -]day(?: of (?:the |each |every )?month)?(?:,? (?:at )?(?P<at>.+))?",
     re.I | re.A,
 )
@@ -89,12 +89,9 @@ def _read(value: object, timezone: ZoneValue, *, has_start: bool) -> Reading | N
         return BusinessDay, {"n": _nth(match["nth"] or "first") * (-1 if match["last"] else 1), "at": match["at"]}
     if re.match(r"R(-1|\d*) ?/", text, re.I):
         return Simple, _repeating_interval(text, timezone, has_start=has_start)
-    if re.match(r"[+-]?P[\dT]", text, re.I) or _reads(read_signed_duration, text):
+    if re.match(r"[+-]?P[\dT]", text, re.I) or _is_duration(text):
         return Simple, {"start_offset": text}
-    if text.startswith("@") or re.search(r"[*?]", text):
-        return Cron, {"expression": text}
-    looks_like_cron = re.match(r"[\d,/-]{1,2000} [\d,/-]+ \S+ \S+ \S+", text) and ":" not in text
-    if looks_like_cron:
+    if re.search(r"^@|[*?]|^[\d,/-]+ [\d,/-]+ [^ :]+ [^ :]+ [^:]+$", text):
         return Cron, {"expression": text}
     if re.search(r"\d{4}|\d-[a-z]{3}-\d", text, re.I):
         fields: Fields = {}
@@ -103,9 +100,9 @@ def _read(value: object, timezone: ZoneValue, *, has_start: bool) -> Reading | N
     raise invalid("timing", value, f"is in no notation that is known. {_FORMS}")
 
 
-def _reads(reader: Callable[[str, str], object], text: str) -> bool:
+def _is_duration(text: str) -> bool:
     try:
-        reader(text, "timing")
+        read_signed_duration(text, "timing")
     except InvalidSchedule:
         return False
     return True

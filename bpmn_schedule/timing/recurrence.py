@@ -21,7 +21,7 @@ LONGEST_RULE = 100_000
 
 
 class Recurrence(Timing):
-    """An RRULE, with optional DTSTART and EXDATE lines. `start_time` is another way to give DTSTART; the default is now."""
+    """An RRULE, with optional DTSTART and EXDATE lines. DTSTART defaults to `start_time`, then to now."""
 
     __slots__ = ("_rules", "_written_start")
     kind = "recurrence"

@@ -136,7 +136,7 @@ class ClockPattern:
 
 
 class _AllowedTicks:
-    """A day's ticks that BYHOUR, BYMINUTE and BYSECOND let through, by the second at which the day's first tick falls."""
+    """A day's ticks that BYHOUR, BYMINUTE and BYSECOND let through, by the second of its first tick."""
 
     def __init__(self, step: int, hours: tuple[int, ...], minutes: tuple[int, ...], seconds: tuple[int, ...]) -> None:
         self._step = step

@@ -71,7 +71,7 @@ class RuleSet:
 
 @lru_cache(maxsize=256)
 def parse_rule_set(text: str) -> RuleSet:
-    """`text` has single spaces for its line breaks, since a diagram's attribute or a shell may already have made them so."""
+    """`text` has spaces for its line breaks, as an XML attribute delivers them."""
     lines = ["".join(line.split()).strip(";") for line in _LINE_START.split(text.replace("\\n", " "))]
     rules: list[Rule] = []
     starts: list[tuple[date, ZoneInfo | None]] = []

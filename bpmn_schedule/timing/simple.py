@@ -128,6 +128,10 @@ class IntervalSeries(GridSeries):
             # It is due this instant, or was rolled back from a day still to come: it keeps its identity.
             return position._replace(time=now if now <= self._end else None)
         resumed = self._at_once(now, position.anchor) if self._keeps_grid else self._plan(now - 1, FIRST, now)
+        if resumed.time is None and self.one_off and self._roller is not None:
+            # Its own day was open, so resuming on a closed one must not skip it.
+            time = self._roller.moved(now, "next")
+            return position._replace(time=time if time is not None and time <= self._end else None)
         return resumed if resumed.time is None or resumed.time >= now else resumed._replace(time=now)
 
     def _next(self, after: int, anchor: int) -> int | None:

@@ -20,7 +20,7 @@ _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019", "`": "`"}
 _CLOCK = re.compile(r"(\d{1,2})(?:[:.](\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?)? ?(?:([ap])\.?m\.?)?", re.I | re.A)
 _DATE_AND_CLOCK = re.compile(
     r"(?P<date>.+?)(?:,? at |,? |(?<=\d)T)"
-    r"(?P<clock>\d{1,2}(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]\.?m\.?))"
+    r"(?P<clock>\d{1,2}(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\b\.?)?| ?[ap]\.?m\b\.?))"
     r" ?(?:(?P<utc>Z|UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?|(?P<zone>[a-z_]+/[\w/+-]+))",
     re.I | re.A,
 )
@@ -60,7 +60,6 @@ def read_integer(value: object, parameter: str, lowest: int, highest: int) -> in
     if isinstance(value, int) and not isinstance(value, bool):
         if lowest <= value <= highest:
             return value
-        value = value if value.bit_length() < 256 else "a huge number"
     elif isinstance(value, str | float | Decimal):
         # '1.000' is a thousand to some and one to others.
         match = re.fullmatch(r"([+-]?\d{1,18})(?:\.00?)?", unquote(str(value)), re.A)
@@ -120,7 +119,7 @@ def wall_as_written(written: date, zone: ZoneInfo) -> int:
 
 
 def read_time(value: object, zone: ZoneInfo, parameter: str, *, end: bool = False) -> int:
-    """The instant of a datetime, date or text, read in `zone` if it has no offset. As an `end`, a date covers its day."""
+    """The instant of a datetime, date or text, in `zone` if it has no offset. As an `end`, a date covers its day."""
     return instant_of(read_written_time(value, parameter), zone, parameter, end=end)
 
 

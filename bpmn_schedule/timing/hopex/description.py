@@ -40,7 +40,8 @@ def _times(times: TimeScheduling) -> str:
     if times.repeat is None:
         return f"at {_clock(times.single_start)}"
     overnight = " the next day" if _clock(times.end) < _clock(times.begin) else ""
-    return f"{words.every_length(describe_duration(times.repeat))} from {_clock(times.begin)} to {_clock(times.end)}{overnight}"
+    step = words.every_length(describe_duration(times.repeat))
+    return f"{step} from {_clock(times.begin)} to {_clock(times.end)}{overnight}"
 
 
 def _moment(part: Start | EndRepeat, reference: str) -> str:

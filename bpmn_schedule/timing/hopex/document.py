@@ -4,6 +4,8 @@ A field's name without underscores is its attribute's. It takes its typed value 
 has `help`, and either `kind`, `choices` and `multiple` for an attribute, or `parts` for the classes a child may have.
 """
 
+# ruff: noqa: RUF009 (_attribute and _child return dataclass fields)
+
 import datetime as dt
 from collections.abc import Iterator
 from dataclasses import Field, dataclass, field, fields
