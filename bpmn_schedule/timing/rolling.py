@@ -58,10 +58,13 @@ class Roller:
             position = self._in_group(nominal, target, last, floor, after, anchor)
             if position is None:
                 cursor = floor = max(self._day_end(last), used)
-            elif position.time is not None and position.time <= self._end:
-                return position if position.nominal > used else position._replace(nominal=used + 1)
-            else:
-                return position._replace(time=None, nominal=max(position.nominal, used + 1))
+                continue
+            if position.nominal <= used:
+                # An edit has split a half-fired group, so later days than this one are already used in part.
+                position = position._replace(nominal=used + 1, mark=floor_of(position) - _BEGUN)
+            return (
+                position if position.time is not None and position.time <= self._end else position._replace(time=None)
+            )
         return Position(None, max(floor, used) + 1, max(floor, used), anchor)
 
     def replan(self, position: Position) -> Position:

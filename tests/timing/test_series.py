@@ -280,3 +280,15 @@ def test_notes_name_the_holiday():
     (christmas,) = Cron("0 9 25 12 *", calendar="it").explain(1, "2027-03-01")
     assert (christmas.time.day, christmas.note) == (27, "moved from Sat 25 Dec: Christmas Day")
     assert {one.note for one in Cron("0 9 * * *", calendar="IT", roll="previous").explain(9, "2027-03-01")} == {None}
+
+
+def test_splitting_a_half_fired_day_twice_repeats_nothing():
+    timing = Simple("2027-03-24 05:00", repeat_interval="PT5H", timezone=ROME, calendar="office", roll="previous")
+    position, done = timing.series(OFFICE).first(at("03-23")), []
+    for closed, firings in [(24, 2), (25, 3), (26, 1), (24, 2)]:
+        series = timing.series(closing(closed))
+        position = series.replan(position)
+        for _ in range(firings):
+            done.append(position.nominal)
+            position = series.advance(position)
+    assert done == sorted(set(done))
