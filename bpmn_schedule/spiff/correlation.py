@@ -24,9 +24,12 @@ def _carried(trigger: Trigger, keys: Iterable[str], payload: Any, trusted: bool)
     return {key: value for key, value in values.items() if value is not None}
 
 
-def remember(scope: Token, trigger: Trigger, payload: Any, trusted: bool, *, sent: bool = False) -> None:
-    """A message ties its scope to the values it carries. Only sending another one changes them."""
+def remember(token: Token, trigger: Trigger, payload: Any, trusted: bool, *, sent: bool = False) -> None:
+    """A message ties its process, loop item or event subprocess to the values it carries, until it sends others."""
     if trigger.from_payload:
+        scope = token
+        while scope.variables is None and scope.node.kind != "event_subprocess" and scope.scope.node.kind != "multi":
+            scope = scope.scope
         known, carried = scope.notes.get("correlation", {}), _carried(trigger, trigger.from_payload, payload, trusted)
         scope.notes["correlation"] = known | carried if sent else carried | known
 

@@ -36,6 +36,11 @@ def flag(element: Element, attribute: str, default: bool = False) -> bool:
     return default if text is None else text.strip().lower() in ("true", "1")
 
 
+def local_id(element: Element, attribute: str) -> str:
+    """The id in a reference, which may carry a namespace prefix."""
+    return element.get(attribute, "").strip().rpartition(":")[2]
+
+
 def text_of(element: Element | None) -> str | None:
     """An element's own text, around any children such as documentation. None if it is blank."""
     if element is None:
@@ -59,7 +64,7 @@ def parse_document(source: bytes) -> Element:
     if root.getroottree().docinfo.doctype:
         raise Refusal("The file has a DOCTYPE, which BPMN does not use.", "Remove the <!DOCTYPE ...> declaration.")
     if tag(root) != "definitions" or root.tag == "definitions":
-        problem = f"The file is not a BPMN 2.0 diagram: its root element is {root.tag}."
+        problem = f"The file is not a BPMN 2.0 diagram: its root element is {root.tag!s}."
         raise Refusal(problem, "Export it from the modeler as BPMN 2.0 XML.", root.sourceline)
     level, total = [root], 0
     for _ in range(MAX_DEPTH):

@@ -10,7 +10,7 @@ from SpiffWorkflow.spiff.parser.task_spec import SpiffTaskParser
 from SpiffWorkflow.spiff.specs.defaults import NoneTask
 
 from bpmn_schedule.errors import quote
-from bpmn_schedule.spiff.document import BPMN, SPIFF, Element, Refusal, flag, tag, text_of
+from bpmn_schedule.spiff.document import BPMN, SPIFF, Element, Refusal, flag, local_id, tag, text_of
 from bpmn_schedule.spiff.graph import Kind, Node, Repetition, Trigger
 from bpmn_schedule.spiff.timers import read_timer
 
@@ -80,10 +80,13 @@ class ElementReader:
     def __init__(self, root: Element) -> None:
         self._parser = SpiffBpmnParser()
         self._roots = {(tag(element), element.get("id")): element for element in root}
-        try:
-            self._parser._add_correlations(root)
-        except ValidationException as error:
-            raise Refusal(f"{error.args[0]}.", "Complete the correlation property, or remove it.") from error
+        for declared in root.findall(f"{BPMN}correlationProperty"):
+            for retrieval in declared.findall(f"{BPMN}correlationPropertyRetrievalExpression"):
+                retrieval.set("messageRef", local_id(retrieval, "messageRef"))
+            # Spiff refuses the whole file for a property that no message uses.
+            if not declared.get("id") or declared.find(f"{BPMN}correlationPropertyRetrievalExpression") is None:
+                root.remove(declared)
+        self._parser._add_correlations(root)
 
     def process(self, element: Element) -> Node:
         """Begin a process. The nodes read next belong to it."""
@@ -125,7 +128,7 @@ class ElementReader:
         elif node.kind == "user":
             node.result = _stripped(getattr(spec, "variable", None))
         elif node.kind == "call":
-            node.called = spec.spec.strip().rpartition(":")[2]
+            node.called = local_id(element, "calledElement")
         elif node.kind == "subprocess":
             node.kind = "event_subprocess" if flag(element, "triggeredByEvent") else "subprocess"
         else:
@@ -170,7 +173,7 @@ class ElementReader:
                 raise Refusal(f"{other.capitalize()} events are not supported.", fix)
 
     def _named(self, kind: Any, definition: Element, event: Element) -> Trigger:
-        reference = definition.get(f"{kind}Ref", "").strip().rpartition(":")[2]
+        reference = local_id(definition, f"{kind}Ref")
         if not reference and kind in ("error", "escalation"):
             return Trigger(kind)
         choose = f"Choose or create a named {kind} in the element's properties."
@@ -215,12 +218,15 @@ def _repeated(activity: Node, spec: Any, element: Element) -> Node:
             results=_variable(spec.data_output),
             result=_variable(spec.output_item),
         )
-        bounded = repetition.cardinality or repetition.collection
+        bounded = bool(repetition.cardinality or repetition.collection)
+        if bool(repetition.results) != bool(repetition.result):
+            problem = "The multi-instance activity has only one of an output collection and an output element."
+            raise Refusal(problem, "Name both, or neither.")
     else:
         marker = element.find(f"{BPMN}standardLoopCharacteristics")
         assert marker is not None
         kind, repetition = "loop", Repetition(condition, spec.maximum, flag(marker, "testBefore"))
-        bounded = condition or (spec.maximum is not None and "maximum")
+        bounded = condition is not None or spec.maximum is not None
     if not bounded:
         raise Refusal("The loop does not say how often it runs.", "Give it a collection, a count or a condition.")
     outer = Node(activity.id, kind, activity.name, activity.line, nodes={activity.id: activity}, repetition=repetition)

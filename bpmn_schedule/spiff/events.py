@@ -80,10 +80,9 @@ def deliver(
     for token, listener in sorted(takers, key=lambda pair: not pair[1].repeats):
         if is_listening(token, listener):
             moved = fire(state, token, listener, {**variables, listener.trigger.variable or "payload": payload})
-            conversation = moved if listener.handler or moved.scope.node.kind == "multi" else moved.scope
             if not listener.repeats or listener.handler:
-                correlation.remember(conversation, listener.trigger, payload, evaluator.trusted)
-    state.ready[waiting:] = state.ready[waiting:][::-1]
+                correlation.remember(moved, listener.trigger, payload, evaluator.trusted)
+    state.move_in_order(waiting)
     return bool(takers)
 
 

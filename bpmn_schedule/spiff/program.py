@@ -30,6 +30,7 @@ class Program:
         self._check_calls(nodes)
         triggers = [trigger for node in nodes if node.kind != "throw" for trigger in node.triggers]
         self.has_conditions = any(trigger.kind == "conditional" for trigger in triggers)
+        self.has_inclusive_joins = any(node.kind == "inclusive" and len(node.incoming) > 1 for node in nodes)
         self.messages: dict[str, list[Trigger]] = {}
         for trigger in triggers:
             if trigger.kind == "message":

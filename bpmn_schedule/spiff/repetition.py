@@ -41,7 +41,7 @@ def begin_items(state: State, evaluator: Evaluator, multi: Token) -> None:
         raise StepFailed(multi.node.id, f"There are more than {MAX_ITEMS:,} items. Work through them in batches.")
     if isinstance(items, Mapping):
         multi.notes["keys"], items = list(items), items.values()
-    # Last first, so that the next item is popped from the end, and the first token added last moves first.
+    # Last first, so that the next item is popped from the end.
     multi.notes["pending"] = [[index, clone(item)] for index, item in enumerate(items)][::-1]
     multi.notes["results"] = []
     if not items:
@@ -52,7 +52,7 @@ def begin_items(state: State, evaluator: Evaluator, multi: Token) -> None:
         waiting = len(state.ready)
         while multi.notes["pending"]:
             _begin_item(state, multi, *multi.notes["pending"].pop())
-        state.ready[waiting:] = state.ready[waiting:][::-1]
+        state.move_in_order(waiting)
 
 
 def _begin_item(state: State, multi: Token, index: int, item: object) -> None:

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -13,9 +13,14 @@ from types import CodeType, ModuleType
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from RestrictedPython import RestrictingNodeTransformer, safe_builtins
-from RestrictedPython.Guards import full_write_guard, guarded_iter_unpack_sequence, guarded_unpack_sequence
+from RestrictedPython.Guards import (
+    full_write_guard,
+    guarded_iter_unpack_sequence,
+    guarded_unpack_sequence,
+    safe_builtins,
+)
 from RestrictedPython.Guards import safer_getattr_raise as guarded_getattr
+from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from bpmn_schedule.errors import quote, suggestion
 
@@ -53,7 +58,11 @@ def _bounded_range(*bounds: int) -> range:
     return numbers
 
 
-_IN_PLACE = {
+def _update(symbol: str, left: Any, right: Any) -> Any:
+    return _IN_PLACE[symbol](left, right)
+
+
+_IN_PLACE: dict[str, Callable[[Any, Any], Any]] = {
     "+=": operator.iadd, "-=": operator.isub, "*=": operator.imul, "/=": operator.itruediv,
     "//=": operator.ifloordiv, "%=": operator.imod, "**=": operator.ipow, "<<=": operator.ilshift,
     ">>=": operator.irshift, "|=": operator.ior, "&=": operator.iand, "^=": operator.ixor,
@@ -76,8 +85,8 @@ _RESTRICTED = {
     "_write_": full_write_guard,
     "_unpack_sequence_": guarded_unpack_sequence,
     "_iter_unpack_sequence_": guarded_iter_unpack_sequence,
-    "_inplacevar_": lambda symbol, left, right: _IN_PLACE[symbol](left, right),
-    "_apply_": lambda function, /, *arguments, **keywords: function(*arguments, **keywords),
+    "_inplacevar_": _update,
+    "_apply_": operator.call,
 }
 
 
@@ -89,7 +98,7 @@ class _Policy(RestrictingNodeTransformer):
     def visit_Call(self, node: ast.Call) -> Any:
         # `order.items()` is the method, even when `order.items` is a field.
         is_method = isinstance(node.func, ast.Attribute)
-        guarded = super().visit_Call(node)
+        guarded: Any = super().visit_Call(node)
         if is_method and isinstance(guarded.func, ast.Call):
             guarded.func.func = ast.Name("_method_", ast.Load())
         return guarded
@@ -129,15 +138,35 @@ class _FieldAccess(ast.NodeTransformer):
         return ast.copy_location(_call("_getattr_", node.value, ast.Constant(node.attr)), node)
 
 
+class _Reporting(ast.NodeTransformer):
+    """Has a script report each round of a loop, and each variable that it sets without reading it."""
+
+    def visit_While(self, node: ast.While | ast.For) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(_call("_round_")))
+        return node
+
+    visit_For = visit_While
+
+    def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
+        stored = [each for left in node.targets for each in ast.walk(left) if isinstance(each, ast.Name)]
+        names = {each.id for each in stored if isinstance(each.ctx, ast.Store)} - names_in(node.value)
+        return [node, *(ast.Expr(_call("_set_", ast.Constant(name))) for name in names)]
+
+
 @dataclass(frozen=True, slots=True)
 class Code:
-    """Compiled text. `updated` holds the names that it computes from their own value, as in `total += price`."""
-
     compiled: CodeType
     names: frozenset[str]
-    assigned: frozenset[str]
-    updated: frozenset[str]
-    has_loop: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a script leaves of the variables that it names. `fresh` were set anew, unlike `total += price`."""
+
+    values: dict[str, Any]
+    fresh: set[str]
+    deleted: list[str]
 
 
 def parse(text: str, mode: Mode) -> ast.AST:
@@ -159,30 +188,16 @@ def names_in(tree: ast.AST) -> frozenset[str]:
     return frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
 
 
-def _updated_names(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            yield node.target.id
-        elif isinstance(node, ast.Assign):
-            yield from names_in(node.value).intersection(name for left in node.targets for name in names_in(left))
-
-
 @lru_cache(maxsize=8192)
 def compile_code(text: str, mode: Mode, trusted: bool) -> Code:
     tree: Any = parse(text, mode)
-    names, updated = names_in(tree), frozenset(_updated_names(tree))
-    assigned = frozenset(
-        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
-    )
+    names = names_in(tree)
     refusals: list[str] = []
     try:
         tree = (_FieldAccess() if trusted else _Policy(refusals, [], {})).visit(tree)
         if refusals:
             raise ScriptError("; ".join(dict.fromkeys(refusals)))
-        loops = [node for node in ast.walk(tree) if isinstance(node, ast.While | ast.For)]
-        for loop in loops:
-            loop.body.insert(0, ast.Expr(_call("_round_")))
-        return Code(compile(ast.fix_missing_locations(tree), _FILE, mode), names, assigned, updated, bool(loops))
+        return Code(compile(ast.fix_missing_locations(_Reporting().visit(tree)), _FILE, mode), names)
     except SyntaxError as error:
         raise ScriptError(f"{error.msg} in line {error.lineno}") from error
     except RecursionError as error:
@@ -241,20 +256,24 @@ class Evaluator:
         except BaseException as error:
             raise ScriptError(f"The expression {quote(expression.strip())} failed: {_explain(error, data)}") from error
 
-    def execute(self, script: str, data: Mapping[str, Any]) -> tuple[Code, dict[str, Any]]:
-        """Run a script, and give the variables that it leaves. Functions and modules are not variables."""
+    def execute(self, script: str, data: Mapping[str, Any]) -> Outcome:
+        """Run a script. The functions and modules that it defines are not variables."""
         code = compile_code(script, "exec", self.trusted)
         namespace = self._namespace(data)
-        if code.has_loop:
-            namespace["_round_"] = _round_counter()
+        fresh: set[str] = set()
+        namespace["_round_"], namespace["_set_"] = _round_counter(), fresh.add
         try:
             exec(code.compiled, namespace)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             raise ScriptError(f"{_failed_line(script, error)} failed: {_explain(error, data)}") from error
-        left = {name: namespace[name] for name in namespace if name in code.names}
-        return code, {name: item for name, item in left.items() if not (callable(item) or type(item) is ModuleType)}
+        values = {
+            name: value
+            for name, value in namespace.items()
+            if name in code.names and not (callable(value) or type(value) is ModuleType)
+        }
+        return Outcome(values, fresh, [name for name in code.names if name in data and name not in namespace])
 
 
 def evaluate(expression: str, data: Mapping[str, Any], *, clock: Clock | None = None, trusted: bool = False) -> Any:

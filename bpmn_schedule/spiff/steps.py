@@ -10,7 +10,7 @@ from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.spiff.scripts import Evaluator, ScriptError
 from bpmn_schedule.spiff.timers import timer_text
 from bpmn_schedule.spiff.tokens import ENTERING, GONE, JOINING, LEAVING, THROWING, WAITING, State, Token
-from bpmn_schedule.spiff.values import InvalidData, clone, dump_data, is_mutable
+from bpmn_schedule.spiff.values import clone, dump_data, is_mutable
 
 MAX_STEPS = 250_000
 MAX_NESTING = 200
@@ -42,7 +42,7 @@ class Stepper:
                     self._leave(token)
                 else:
                     self._throw(token)
-            except (ScriptError, InvalidData) as error:
+            except (ScriptError, ScheduleError) as error:
                 raise StepFailed(token.node.id, str(error)) from error.__cause__ or error
             if self.program.has_conditions:
                 self._check_conditions()
@@ -52,23 +52,24 @@ class Stepper:
     def _unblock(self) -> bool:
         """With nothing else to do: open an inclusive join, or let a token throw, or find the instance stuck."""
         state = self.state
-        joining = [token for token in state.tokens.values() if token.phase == JOINING]
-        if any(token.node.kind == "inclusive" and gateways.try_join(state, token) for token in joining):
-            return True
+        if self.program.has_inclusive_joins:
+            for token in state.tokens.values():
+                if token.phase == JOINING and token.node.kind == "inclusive" and gateways.try_join(state, token):
+                    return True
         if state.throwing:
             state.ready.append(state.throwing.pop(0))
             return True
-        if joining or self.program.has_conditions:
+        if self.program.has_conditions or any(token.phase == JOINING for token in state.tokens.values()):
             self._check_deadlock()
         return False
 
     def _check_deadlock(self) -> None:
         tokens = self.state.tokens.values()
         leaves = [token for token in tokens if not token.children and token.phase != GONE]
-        # A repeating event subprocess keeps listening, but cannot feed a join in the scope around it.
+        # A non-interrupting event may keep firing and set variables, but cannot feed a join inside what it listens on.
         can_wake = any(token.node.kind == "user" for token in leaves) or any(
             listener.trigger.kind in ("signal", "message", "timer")
-            and (self.program.has_conditions or not (listener.handler and listener.repeats))
+            and (self.program.has_conditions or not listener.repeats)
             for _, listener in events.listening(self.state)
         )
         if leaves and not can_wake:
@@ -136,10 +137,12 @@ class Stepper:
             return
         if node.kind == "process":
             self._return_variables(token)
-        for flow in reversed(node.outgoing if node.unconditional else gateways.chosen_flows(token, self.evaluator)):
+        first = len(state.ready)
+        for flow in node.outgoing if node.unconditional else gateways.chosen_flows(token, self.evaluator):
             moved = state.add(flow.target, scope, flow.id)
             if token.own:
                 moved.own = clone(token.own)
+        state.move_in_order(first)
         state.remove(token)
         if scope.node.kind == "loop":
             repetition.next_round(state, self.evaluator, scope)
@@ -173,15 +176,15 @@ class Stepper:
 
     def _execute(self, token: Token, script: str) -> None:
         before = token.visible()
-        code, after = self.evaluator.execute(script, before)
-        for name in code.names:
-            if name in before and name not in after:
-                token.forget(name)
+        outcome = self.evaluator.execute(script, before)
+        for name in outcome.deleted:
+            token.forget(name)
         # `orders.append(order)` ties two variables together until the next save. Copying both unties them now.
-        tied = sum(map(is_mutable, after.values())) > 1
-        for name, value in after.items():
-            if name in code.assigned or name not in before or before[name] is not value:
-                token.assign(name, value, keep=name not in code.updated)
+        tied = sum(map(is_mutable, outcome.values.values())) > 1
+        for name, value in outcome.values.items():
+            fresh = name in outcome.fresh or name not in before
+            if fresh or before[name] is not value:
+                token.assign(name, value, keep=fresh)
             elif tied and is_mutable(value):
                 token.untie(name)
 
@@ -233,8 +236,9 @@ class Stepper:
         payload = clone(self.evaluator.evaluate(trigger.expression, token.visible())) if trigger.expression else None
         if kind == "signal" or kind == "message":
             self.thrown.append(Thrown(kind, name, payload))
-            correlation.remember(token.scope, trigger, payload, self.program.trusted, sent=True)
-            events.deliver(self.state, self.evaluator, name, payload, {}, correlate=True, kinds=(kind,))
+            correlation.remember(token, trigger, payload, self.program.trusted, sent=True)
+            if name in self.program.catches:
+                events.deliver(self.state, self.evaluator, name, payload, {}, correlate=True, kinds=(kind,))
             return
         if not trigger.expression:
             payload = {"code": name, "message": token.node.name or name, "parameter": None}

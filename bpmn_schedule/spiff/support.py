@@ -9,6 +9,10 @@ UNSUPPORTED = {
     "complexGateway": ("Complex gateways are not supported.", "Use an inclusive, exclusive or parallel gateway."),
     "transaction": ("Transactions are not supported.", "Use a subprocess with an error boundary event."),
     "adHocSubProcess": ("Ad hoc subprocesses are not supported.", "Use a subprocess with sequence flows."),
+    "correlationSubscription": (
+        "Correlation subscriptions are not supported.",
+        "Give the catch a spiffworkflow:processVariableCorrelation or a zeebe:subscription.",
+    ),
     "implicitThrowEvent": ("Implicit throw events are not supported.", "Use an intermediate throw event."),
 }
 _WAITS = {"signal", "message", "timer", "conditional"}

@@ -11,10 +11,15 @@ from bpmn_schedule.errors import quote
 from bpmn_schedule.spiff.document import BPMN, Element, Refusal, text_of
 from bpmn_schedule.spiff.graph import TimerKind, Trigger
 from bpmn_schedule.spiff.scripts import ScriptError, names_in, parse
+from bpmn_schedule.timing.durations import read_signed_duration
 
 _KINDS: dict[str, TimerKind] = {"timeDate": "date", "timeDuration": "duration", "timeCycle": "cycle"}
-# `PT5M` and `R4/P3D` are valid Python too: a name and a division. Upper case admits typos, for the scheduler to explain.
-_ISO = re.compile(r"(?i:(R\d*\s*/\s*)?[-+]?P(?=T?\d)(\d+[YMWD])*(T(\d+[HMS])+)?)|R\d*/P[A-Z\d]*|PT?\d[A-Z\d]*")
+# `PT5M` and `R4/P3D` are valid Python too: a name and a division.
+_ISO = re.compile(
+    r"(?i:(R\d*\s*/\s*)?[-+]?P(?=T?\d)(\d+[YMWD])*(T(\d+[HMS])+)?)"
+    r"|R\d*/(P|\d{4}-)[-/A-Z\d]*"
+    r"|PT?\d[A-Z\d]*"  # a mistyped one, for the scheduler to explain
+)
 
 
 def _constant(text: str) -> str | None:
@@ -62,13 +67,7 @@ def timer_text(value: object) -> str:
         return value.isoformat()
     if isinstance(value, timedelta):
         # A time that has already passed is due now.
-        span = max(value, timedelta())
-        minutes, seconds = divmod(span.seconds, 60)
-        fraction = f".{span.microseconds:06}".rstrip("0") if span.microseconds else ""
-        clock = "".join(f"{amount}{unit}" for amount, unit in zip(divmod(minutes, 60), "HM", strict=True) if amount)
-        if seconds or fraction or not span:
-            clock += f"{seconds}{fraction}S"
-        return "P" + (f"{span.days}D" if span.days else "") + (f"T{clock}" if clock else "")
+        return read_signed_duration(max(value, timedelta()), "timer").iso()
     if isinstance(value, str) and value.strip():
         return value.strip()
     raise ScriptError(

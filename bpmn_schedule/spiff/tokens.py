@@ -46,15 +46,19 @@ class Token:
         """Set a variable to a copy of `value`. With `keep`, a multi-instance item goes on seeing what it set."""
         token = self
         while token.variables is None:
-            own, loop = token.own, token.scope.node.repetition
-            is_item = token.scope.node.kind == "multi"
-            if own is not None and (name in own or (is_item and keep)):
-                own[name] = clone(value)
-            if is_item and own is not None and loop and name in (loop.item, loop.result):
-                own[name] = clone(value)
-                return
+            if token.own is not None:
+                private = token._is_private(name)
+                if private or name in token.own or (keep and token.scope.node.kind == "multi"):
+                    token.own[name] = clone(value)
+                if private:
+                    return
             token = token.scope
         token.variables[name] = clone(value)
+
+    def _is_private(self, name: str) -> bool:
+        """Whether this token is a multi-instance item, and the name is that of its input or output."""
+        loop = self.scope.node.repetition
+        return loop is not None and name in (loop.item, loop.result)
 
     def untie(self, name: str) -> None:
         """Replace the value that this token sees with a copy."""
@@ -67,10 +71,10 @@ class Token:
     def forget(self, name: str) -> None:
         if self.own:
             self.own.pop(name, None)
-        if self.variables is None:
-            self.scope.forget(name)
-        else:
+        if self.variables is not None:
             self.variables.pop(name, None)
+        elif not self._is_private(name):
+            self.scope.forget(name)
 
 
 class State:
@@ -100,6 +104,10 @@ class State:
         """The token's work is done: it leaves its node next."""
         token.phase = LEAVING
         self.ready.append(token)
+
+    def move_in_order(self, first: int) -> None:
+        """`ready` is a stack. Have the tokens added from position `first` on move oldest first."""
+        self.ready[first:] = self.ready[first:][::-1]
 
     def remove(self, token: Token) -> None:
         if token.children:

@@ -5,7 +5,7 @@ as pairs, so no data can pass for a tag.
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator, Mapping, MappingView
+from collections.abc import Callable, Mapping, MappingView
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -31,17 +31,18 @@ def _too_deep() -> InvalidData:
     return InvalidData(f"A value contains itself or is nested more than {MAX_DEPTH} deep. Flatten it.")
 
 
-def _simplify(value: object) -> Any:
-    """The storable value that a subclass, a view or an iterator stands for."""
+def _simplify(value: Any) -> Any:
+    """The storable value that a subclass or a view stands for."""
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, datetime):
         return datetime.combine(value.date(), value.timetz())
-    if isinstance(value, list | range | MappingView | Iterator):
+    if isinstance(value, list | range | MappingView):
         return list(value)  # type: ignore[arg-type]
-    for base in (str, int, float, tuple, set):
+    bases: tuple[Any, ...] = (str, int, float, tuple, set)
+    for base in bases:
         if isinstance(value, base):
             return base(value)
     raise InvalidData(

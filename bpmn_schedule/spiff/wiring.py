@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bpmn_schedule.errors import quote
-from bpmn_schedule.spiff.document import BPMN, Element, Refusal, flag, tag, text_of
+from bpmn_schedule.spiff.document import BPMN, Element, Refusal, flag, local_id, tag, text_of
 from bpmn_schedule.spiff.elements import KINDS, ElementReader
 from bpmn_schedule.spiff.finding import Finding
 from bpmn_schedule.spiff.graph import Flow, Listener, Node
@@ -119,7 +119,7 @@ class Wiring:
 
     def _attach(self, node: Node, scope: Node, links: dict[str, list[Node]]) -> None:
         if node.kind == "boundary":
-            attached = self._elements[node.id].get("attachedToRef", "").strip().rpartition(":")[2]
+            attached = local_id(self._elements[node.id], "attachedToRef")
             activity = scope.nodes.get(attached)
             if (
                 activity is None

@@ -297,3 +297,8 @@ def diagram(*processes):
     body = "\n".join([*roots, *bodies])
     head = f'<definitions {NAMESPACES} id="definitions" targetNamespace="urn:test">'
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{head}\n{body}\n</definitions>\n'.encode()
+
+
+def mark(id):
+    """A script task that adds its id to the list in the variable `log`."""
+    return script(id, f"log.append({id!r})")
