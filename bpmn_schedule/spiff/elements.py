@@ -38,17 +38,22 @@ _PARSED_BY_SPIFF = ("serviceTask", "userTask", "callActivity")
 
 
 class _EventParser(SpiffEventDefinitionParser):
-    def doc_xpath(self, xpath: str) -> Any:
-        # Spiff searches the whole file for each signal or message, though they are all at its top level.
-        return super().doc_xpath(xpath.replace(".//", "./", 1))
+    """Reads a definition that refers to `referred`: a signal, message, error or escalation."""
+
+    def __init__(self, process: Any, event: Element, referred: Element) -> None:
+        super().__init__(process, None, event, process.nsmap)
+        self._referred = referred
+
+    def doc_xpath(self, xpath: str) -> list[Element]:
+        # Spiff would search the whole file for it again, which is quadratic over a diagram's events.
+        return [self._referred]
 
     def parse_message_extensions(self, node: Element) -> tuple[str | None, str | None]:
         # Modelers have kept these on the message, the event and its definition. Spiff warns on the first place.
         if tag(node) == "message":
             return None, None
-        message = self.doc_xpath(f'./bpmn:message[@id="{node.get("messageRef")}"]')[0]
         read = super().parse_message_extensions
-        own, shared = read(self.node), read(message)
+        own, shared = read(self.node), read(self._referred)
         return own[0] or shared[0], own[1] or shared[1]
 
 
@@ -182,7 +187,7 @@ class ElementReader:
         if (kind, reference) not in self._roots:
             raise Refusal(f"The {kind} {quote(reference)} is not defined in this file.", choose)
         definition.set(f"{kind}Ref", reference)
-        parser = _EventParser(self._process, None, event, self._parser.namespaces)
+        parser = _EventParser(self._process, event, self._roots[kind, reference])
         parsed = getattr(parser, f"parse_{kind}_event")(definition)
         payload = _stripped(parsed.expression)
         if kind in ("error", "escalation"):

@@ -161,10 +161,9 @@ class Code:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
-    """What a script leaves of the variables that it names. `fresh` were set anew, unlike `total += price`."""
+class Changes:
+    """What a script's final values do not show. `fresh` variables were set anew, unlike `total += price`."""
 
-    values: dict[str, Any]
     fresh: set[str]
     deleted: list[str]
 
@@ -256,8 +255,8 @@ class Evaluator:
         except BaseException as error:
             raise ScriptError(f"The expression {quote(expression.strip())} failed: {_explain(error, data)}") from error
 
-    def execute(self, script: str, data: Mapping[str, Any]) -> Outcome:
-        """Run a script. The functions and modules that it defines are not variables."""
+    def execute(self, script: str, data: Mapping[str, Any]) -> tuple[Changes, dict[str, Any]]:
+        """Run a script, and give the final values of the variables it names. Functions and modules are left out."""
         code = compile_code(script, "exec", self.trusted)
         namespace = self._namespace(data)
         fresh: set[str] = set()
@@ -273,7 +272,7 @@ class Evaluator:
             for name, value in namespace.items()
             if name in code.names and not (callable(value) or type(value) is ModuleType)
         }
-        return Outcome(values, fresh, [name for name in code.names if name in data and name not in namespace])
+        return Changes(fresh, [name for name in code.names if name in data and name not in namespace]), values
 
 
 def evaluate(expression: str, data: Mapping[str, Any], *, clock: Clock | None = None, trusted: bool = False) -> Any:

@@ -176,13 +176,13 @@ class Stepper:
 
     def _execute(self, token: Token, script: str) -> None:
         before = token.visible()
-        outcome = self.evaluator.execute(script, before)
-        for name in outcome.deleted:
+        changes, after = self.evaluator.execute(script, before)
+        for name in changes.deleted:
             token.forget(name)
         # `orders.append(order)` ties two variables together until the next save. Copying both unties them now.
-        tied = sum(map(is_mutable, outcome.values.values())) > 1
-        for name, value in outcome.values.items():
-            fresh = name in outcome.fresh or name not in before
+        tied = sum(map(is_mutable, after.values())) > 1
+        for name, value in after.items():
+            fresh = name in changes.fresh or name not in before
             if fresh or before[name] is not value:
                 token.assign(name, value, keep=fresh)
             elif tied and is_mutable(value):

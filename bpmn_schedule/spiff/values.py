@@ -75,8 +75,8 @@ def is_mutable(value: object) -> bool:
 
 def _read_datetime(parts: list[Any]) -> datetime:
     text, zone, fold = parts
-    moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=ZoneInfo(zone), fold=fold) if zone else moment
+    moment = datetime.fromisoformat(text).replace(fold=fold)
+    return moment.replace(tzinfo=ZoneInfo(zone)) if zone else moment
 
 
 _SCALARS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
