@@ -58,7 +58,7 @@ class StorageError(ScheduleError):
 
 def quote(value: object) -> str:
     """A user's value as it appears in a message: escaped, and cut short."""
-    text = repr(value)
+    text = "a huge number" if isinstance(value, int) and value.bit_length() > 1000 else repr(value)
     return text if len(text) <= 120 else f"{text[:117]}..."
 
 

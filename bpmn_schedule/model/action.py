@@ -1,0 +1,120 @@
+"""What a schedule does when it fires."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Final
+
+from bpmn_schedule.errors import invalid
+from bpmn_schedule.model.values import read_name, read_optional_name
+
+# The kinds of schedule, and of the firings that they make.
+TASK: Final = "task"
+START: Final = "start"
+EVENT: Final = "event"
+TIMER: Final = "timer"
+# The kinds of firing that no schedule makes directly.
+SUBSCRIBER: Final = "subscriber"
+COMPLETE: Final = "complete"
+CONTINUE: Final = "continue"
+
+ALL: Final = "all"
+SELF: Final = "self"
+
+
+@dataclass(slots=True)
+class Event:
+    """Fire a custom event. `to` is an instance's id, "self" (in a service task) or "all"."""
+
+    event: str
+    payload: Any = None
+    to: str = ALL
+
+    kind: ClassVar[str] = EVENT
+    data_parameter: ClassVar[str] = "payload"
+
+    def __post_init__(self) -> None:
+        self.event = read_name(self.event, "event")
+        to = read_name(self.to, "to")
+        self.to = to.lower() if to.lower() in (ALL, SELF) else to
+
+    def parts(self) -> tuple[str, str | None, Any]:
+        return self.event, None if self.to == ALL else self.to, self.payload
+
+    def describe(self) -> str:
+        return f"send {self.event} to {self.to if self.to in (ALL, SELF) else f'instance {self.to}'}"
+
+
+@dataclass(slots=True)
+class StartProcess:
+    """Start the newest version of a process, at its plain start or at the element `start_event`."""
+
+    process: str
+    inputs: Mapping[str, Any] | None = None
+    start_event: str | None = None
+
+    kind: ClassVar[str] = START
+    data_parameter: ClassVar[str] = "inputs"
+
+    def __post_init__(self) -> None:
+        self.process = read_name(self.process, "process")
+        self.start_event = read_optional_name(self.start_event, "start_event")
+        if self.inputs is not None and not isinstance(self.inputs, Mapping):
+            raise invalid("inputs", self.inputs, 'is not a dict of variables. Write it like {"invoice": 7}.')
+
+    def parts(self) -> tuple[str, str | None, Any]:
+        return self.process, self.start_event, dict(self.inputs) if self.inputs else None
+
+    def describe(self) -> str:
+        return f"start {self.process}"
+
+
+@dataclass(slots=True)
+class Task:
+    """Call the Python function that is registered under `name`."""
+
+    name: str
+    data: Any = None
+
+    kind: ClassVar[str] = TASK
+    data_parameter: ClassVar[str] = "data"
+
+    def __post_init__(self) -> None:
+        self.name = read_name(self.name, "task")
+
+    def parts(self) -> tuple[str, str | None, Any]:
+        return self.name, None, self.data
+
+    def describe(self) -> str:
+        return f"run task {self.name}"
+
+
+@dataclass(slots=True)
+class Timer:
+    """Fire a BPMN timer that an instance has armed. Hosts create these; `activation` names that arming."""
+
+    activation: str
+    element: str
+    to: str
+
+    kind: ClassVar[str] = TIMER
+    data_parameter: ClassVar[str] = "element"
+
+    def parts(self) -> tuple[str, str | None, Any]:
+        return self.activation, self.to, self.element
+
+    def describe(self) -> str:
+        return f"fire timer {self.element} of instance {self.to}"
+
+
+Action = Event | StartProcess | Task | Timer
+
+
+def build_action(kind: str, target: str, recipient: str | None, data: Any) -> Action:
+    """The inverse of `parts`."""
+    if kind == TASK:
+        return Task(target, data)
+    if kind == START:
+        return StartProcess(target, data, recipient)
+    if kind == TIMER:
+        return Timer(target, data, str(recipient))
+    return Event(target, data, recipient or ALL)

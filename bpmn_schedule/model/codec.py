@@ -1,0 +1,87 @@
+"""Users' data as JSON text. Types that JSON lacks are stored as {"$type": name, "value": ...} and come back whole."""
+
+import math
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import orjson
+
+from bpmn_schedule.errors import invalid
+
+MAX_DATA_BYTES = 1_000_000
+
+_T = TypeVar("_T")
+_OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def to_json(value: object) -> str:
+    return orjson.dumps(value).decode()
+
+
+class Codec:
+    def __init__(self) -> None:
+        self._encoders: dict[type, tuple[str, Callable[[Any], object]]] = {}
+        self._decoders: dict[str, Callable[[Any], object]] = {}
+        self.register(datetime, datetime.isoformat, datetime.fromisoformat)
+        self.register(date, date.isoformat, date.fromisoformat)
+        self.register(time, time.isoformat, time.fromisoformat)
+        self.register(timedelta, lambda span: span // _MICROSECOND, lambda micros: micros * _MICROSECOND)
+        self.register(Decimal, str, Decimal)
+
+    def register(
+        self, kind: type[_T], encode: Callable[[_T], object], decode: Callable[[Any], _T], name: str | None = None
+    ) -> None:
+        """Teach the codec a type. `name` is what is stored, so give one if the class may be renamed."""
+        name = name or kind.__name__
+        self._encoders[kind] = (name, encode)
+        self._decoders[name] = decode
+
+    def encode(self, value: object, parameter: str) -> str | None:
+        if value is None:
+            return None
+        try:
+            encoded = orjson.dumps(value, default=self._tag, option=_OPTIONS)
+        except orjson.JSONEncodeError as error:
+            fix = "Use text, numbers, dates, lists and dicts with text keys, or call scheduler.codec.register."
+            raise invalid(parameter, type(value), f"cannot be stored as JSON ({error}). {fix}") from error
+        if len(encoded) > MAX_DATA_BYTES:
+            problem = f"is over the limit of {MAX_DATA_BYTES:,}. Store the data elsewhere and pass its id."
+            raise invalid(parameter, f"{len(encoded):,} bytes", problem)
+        # orjson writes NaN and infinity as null without a word.
+        if b"null" in encoded and not _is_finite(value):
+            raise invalid(parameter, value, "holds NaN or infinity, which JSON lacks. Use None or text.")
+        return encoded.decode()
+
+    def decode(self, text: str | None) -> Any:
+        if text is None:
+            return None
+        value = orjson.loads(text)
+        return self._revive(value) if '"$type"' in text else value
+
+    def _tag(self, value: object) -> object:
+        for kind in type(value).__mro__:
+            if kind in self._encoders:
+                name, encode = self._encoders[kind]
+                return {"$type": name, "value": encode(value)}
+        raise TypeError
+
+    def _revive(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._revive(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        value = {key: self._revive(item) for key, item in value.items()}
+        if value.keys() == {"$type", "value"} and (decode := self._decoders.get(str(value["$type"]))):
+            return decode(value["value"])
+        return value
+
+
+def _is_finite(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_finite, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_finite, value))
+    return not isinstance(value, float) or math.isfinite(value)

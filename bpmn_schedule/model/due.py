@@ -1,0 +1,103 @@
+"""Which times of a due schedule fire: the misfire, overlap, count and jitter rules."""
+
+from collections.abc import Callable
+from typing import Final, NamedTuple
+
+from bpmn_schedule.model.firing import Reason
+from bpmn_schedule.model.policy import Policy
+from bpmn_schedule.model.schedule import ACTIVE, AFTER_OUTCOME, COMPLETED, ONE_OFF, ScheduleRecord
+from bpmn_schedule.timing import Series
+
+LATE: Final = 60_000_000
+
+
+class Occurrence(NamedTuple):
+    time: int
+    nominal: int | None
+    missed: int
+    skip: Reason | None
+
+
+def take_due(
+    record: ScheduleRecord,
+    policy: Policy,
+    series_of: Callable[[ScheduleRecord], Series],
+    now: int,
+    busy_since: int | None,
+    most: int,
+) -> list[Occurrence]:
+    """Move a schedule past its due times, at most `most` of them, and say what becomes of each.
+
+    `busy_since` is when the previous firing was recorded, if it or the instance that it started is unfinished.
+    """
+    taken: list[Occurrence] = []
+    while record.due is not None and record.due <= now and len(taken) < most:
+        if record.chosen_time is not None:
+            taken.append(_take_chosen(record, record.chosen_time, series_of, now))
+        else:
+            taken.append(_take_next(record, record.due, policy, series_of, now, busy_since))
+        plan(record, policy, now)
+    return taken
+
+
+def _take_chosen(
+    record: ScheduleRecord, chosen: int, series_of: Callable[[ScheduleRecord], Series], now: int
+) -> Occurrence:
+    """A time that the task chose takes the place of the timing's own times until now."""
+    record.chosen_time = None
+    if record.time is not None and record.time <= now:
+        series = series_of(record)
+        record.position = series.advance(series.catch_up(record.position, now)[0])
+    return Occurrence(chosen, record.nominal if record.shape == AFTER_OUTCOME else None, 0, None)
+
+
+def _take_next(
+    record: ScheduleRecord,
+    due: int,
+    policy: Policy,
+    series_of: Callable[[ScheduleRecord], Series],
+    now: int,
+    busy_since: int | None,
+) -> Occurrence:
+    skip = None
+    if policy.misfire == "skip" and due < now - LATE:
+        skip = Reason.MISFIRE
+    elif busy_since is not None and policy.overlap == "skip" and (policy.misfire == "once" or due > busy_since):
+        # Times that were already due when the previous firing was recorded are a backlog, not an overlap.
+        skip = Reason.OVERLAP
+
+    time, nominal, missed = record.time, record.nominal, 0
+    assert time is not None
+    if record.shape == ONE_OFF:
+        record.time, record.remaining = None, 0
+        return Occurrence(time, nominal, 0, skip)
+
+    series, position = series_of(record), record.position
+    following = series.advance(position)
+    if skip or policy.misfire == "once":
+        horizon = now - (due - time) - (LATE + 1 if skip is Reason.MISFIRE else 0)
+        if following.time is not None and following.time <= horizon:
+            position, missed = series.catch_up(position, horizon)
+            time, nominal, following = position.time or time, position.nominal, series.advance(position)
+    if skip and record.shape == AFTER_OUTCOME:
+        following = series.after_outcome(following, now)
+        record.remaining = 0 if following.time is None else None
+    record.position = following
+    if record.remaining and not skip:
+        record.remaining -= 1
+    return Occurrence(time, nominal, missed, skip)
+
+
+def plan(record: ScheduleRecord, policy: Policy, now: int) -> None:
+    """Set when a schedule is next due, or that it has no time left. A paused or cancelled one is never due."""
+    record.due = None
+    if record.state != ACTIVE and record.state != COMPLETED:
+        return
+    if record.chosen_time is not None:
+        record.due = record.chosen_time
+    elif record.remaining == 0 or (record.time is None and record.shape != AFTER_OUTCOME):
+        record.state, record.ended_at = COMPLETED, now
+        return
+    elif record.time is not None:
+        record.due = record.time + policy.offset(record.id, record.nominal) if policy.jitter else record.time
+    record.state, record.ended_at = ACTIVE, None

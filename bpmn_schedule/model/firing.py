@@ -1,0 +1,226 @@
+"""A firing: the record that is stored, and the view of it that users get."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, Final
+
+from bpmn_schedule.model.action import START, SUBSCRIBER
+from bpmn_schedule.model.codec import Codec
+from bpmn_schedule.model.schedule import optional_moment
+from bpmn_schedule.timing import moment
+
+
+class FiringState(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+WAITING: Final = "waiting"
+RUNNING: Final = "running"
+DONE: Final = "done"
+FAILED: Final = "failed"
+SKIPPED: Final = "skipped"
+CANCELLED: Final = "cancelled"
+
+
+class Reason(StrEnum):
+    """Why a firing waits, or was skipped."""
+
+    PAUSED = "paused"
+    ORDER = "order"
+    OVERLAP = "overlap"
+    ERROR = "error"
+    LIMIT = "limit"
+    UNKNOWN_PROCESS = "unknown process"
+    CATCH = "catch"
+    WORKER = "worker"
+    MISFIRE = "misfire"
+    NOT_WAITING = "not waiting"
+
+
+@dataclass(slots=True)
+class FiringRecord:
+    """A row of the firing table. Times are microseconds since the epoch.
+
+    A waiting firing is in its lane unless it is `paused`, `parked` until its instance can take it, behind the firing
+    `blocker` of the same schedule, or backing off until `retry_at`.
+    """
+
+    id: str
+    schedule_id: str | None
+    kind: str
+    target: str
+    scheduled_time: int
+    lane: str
+    state: str = WAITING
+    number: int | None = None
+    nominal: int | None = None
+    missed: int = 0
+    is_last: bool = False
+    # The subscriber that hears it, or the start event at which an instance begins.
+    recipient: str | None = None
+    instance_id: str | None = None
+    # The event that this row delivers to one recipient.
+    parent_id: str | None = None
+    # Set only where there is no schedule to hold the data.
+    data: str | None = None
+    paused: bool = False
+    parked: bool = False
+    blocker: str | None = None
+    # Whether it also waits for the instance that `blocker` starts.
+    overlapping: bool = False
+    retry_at: int | None = None
+    failures: int = 0
+    interruptions: int = 0
+    error: str | None = None
+    skip_reason: str | None = None
+    lease: str | None = None
+    worker: str | None = None
+    started_at: int | None = None
+    ended_at: int | None = None
+    heard: int | None = None
+    version: int | None = None
+
+
+def own_reason(record: FiringRecord) -> Reason | None:
+    """The reason that a firing's row shows by itself. Limits and deployments can add to `worker`."""
+    if record.state != WAITING:
+        return Reason(record.skip_reason) if record.skip_reason else None
+    if record.paused:
+        return Reason.PAUSED
+    if record.blocker:
+        return Reason.OVERLAP if record.overlapping else Reason.ORDER
+    if record.retry_at is not None and record.error:
+        return Reason.ERROR
+    if record.parked or record.retry_at is not None:
+        return Reason.CATCH
+    return Reason.WORKER
+
+
+class Firing:
+    """One occurrence of a schedule, as it was when it was read. Times are aware datetimes in UTC."""
+
+    __slots__ = ("_codec", "_data", "_reason", "_record")
+
+    def __init__(self, record: FiringRecord, codec: Codec, data: str | None, reason: Reason | None = None) -> None:
+        self._record, self._codec, self._data, self._reason = record, codec, data, reason
+
+    def __repr__(self) -> str:
+        return f"<Firing {self.id} {self.kind} {self.target} {self.state} at {self.scheduled_time}>"
+
+    @property
+    def id(self) -> str:
+        """The same at every attempt, so outside code can use it to drop repeats."""
+        return self._record.id
+
+    @property
+    def schedule_id(self) -> str | None:
+        return self._record.schedule_id
+
+    @property
+    def kind(self) -> str:
+        """`task`, `start`, `event`, `timer`, `subscriber`, `complete` (a user task) or `continue` (after a service)."""
+        return self._record.kind
+
+    @property
+    def target(self) -> str:
+        """The name of the task, process, event or user task."""
+        return self._record.target
+
+    @property
+    def state(self) -> FiringState:
+        return FiringState(self._record.state)
+
+    @property
+    def reason(self) -> Reason | None:
+        return self._reason or own_reason(self._record)
+
+    @property
+    def number(self) -> int | None:
+        """Its place among its schedule's firings, from 1. A skip has none."""
+        return self._record.number
+
+    @property
+    def scheduled_time(self) -> datetime:
+        return moment(self._record.scheduled_time)
+
+    @property
+    def missed(self) -> int:
+        """How many earlier times this row stands for, besides its own."""
+        return self._record.missed
+
+    @property
+    def is_last(self) -> bool:
+        return self._record.is_last
+
+    @property
+    def data(self) -> Any:
+        """The task's data, the event's payload or the process's inputs: a fresh copy at each reading."""
+        return self._codec.decode(self._data)
+
+    payload = data
+
+    @property
+    def instance_id(self) -> str | None:
+        """The instance that it started, or is for."""
+        record = self._record
+        return None if record.kind == START and record.state not in (RUNNING, DONE) else record.instance_id
+
+    @property
+    def subscriber(self) -> str | None:
+        return self._record.recipient if self._record.kind == SUBSCRIBER else None
+
+    @property
+    def parent_id(self) -> str | None:
+        """For a delivery, the firing of the event that it delivers."""
+        return self._record.parent_id
+
+    @property
+    def heard(self) -> int | None:
+        """For an event to all, how many instances, start events and subscribers it reached."""
+        return self._record.heard
+
+    @property
+    def version(self) -> int | None:
+        """The version of the process that it started."""
+        return self._record.version
+
+    @property
+    def failures(self) -> int:
+        return self._record.failures
+
+    @property
+    def interruptions(self) -> int:
+        """How many times a worker died while holding it."""
+        return self._record.interruptions
+
+    @property
+    def error(self) -> str | None:
+        return self._record.error
+
+    @property
+    def retry_at(self) -> datetime | None:
+        return optional_moment(self._record.retry_at)
+
+    @property
+    def worker(self) -> str | None:
+        return self._record.worker
+
+    @property
+    def started_at(self) -> datetime | None:
+        return optional_moment(self._record.started_at)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return optional_moment(self._record.ended_at)
+
+    @property
+    def lateness(self) -> timedelta | None:
+        """How long after its scheduled time its last attempt was claimed."""
+        started = self.started_at
+        return None if started is None else started - self.scheduled_time

@@ -1,0 +1,169 @@
+"""What the scheduler knows of a process instance, whichever host runs it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, Final, NamedTuple
+
+import orjson
+
+from bpmn_schedule.model.action import COMPLETE, CONTINUE, EVENT
+from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.model.firing import FiringRecord
+from bpmn_schedule.model.schedule import optional_moment
+from bpmn_schedule.timing import moment
+
+
+class InstanceState(StrEnum):
+    RUNNING = "running"
+    FAILED = "failed"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+
+
+# The row of an admitted start, which holds a slot before there is an instance.
+STARTING: Final = "starting"
+OPEN: Final = ("running", "failed")
+
+
+class Catch(NamedTuple):
+    """Something that an instance waits for. `kind` and `name` are those of the firing that it would take."""
+
+    kind: str
+    name: str
+    element: str | None = None
+    # For a message, the host's own text for the values that it must match. For a timer, its schedule's id.
+    detail: str | None = None
+
+
+def dump_catches(catches: Iterable[Catch]) -> str:
+    return to_json([tuple(catch) for catch in catches])
+
+
+@lru_cache(maxsize=1024)
+def load_catches(text: str | None) -> tuple[Catch, ...]:
+    return tuple(Catch(*fields) for fields in orjson.loads(text or "[]"))
+
+
+def awaited_events(catches: str | None) -> dict[str, str | None]:
+    """Each awaited event with its correlation, which is None unless all its catches share it."""
+    events: dict[str, Any] = {}
+    for catch in load_catches(catches):
+        if catch.kind == EVENT:
+            events[catch.name] = catch.detail if events.get(catch.name, catch.detail) == catch.detail else None
+    return events
+
+
+@dataclass(slots=True)
+class InstanceRecord:
+    id: str
+    process: str
+    state: str
+    created_at: int
+    schedule_id: str | None = None
+    firing_id: str | None = None
+    # The running firing that alone may write this instance.
+    busy_with: str | None = None
+    # None when the host does not report them: then every event is offered to it.
+    catches: str | None = None
+    error: str | None = None
+    ended_at: int | None = None
+    # The rest is the host's own.
+    version: int | None = None
+    program: str | None = None
+    snapshot: bytes | None = None
+
+
+class Instance:
+    """A process instance as it was when it was read."""
+
+    __slots__ = ("_read_data", "_record")
+
+    def __init__(self, record: InstanceRecord, read_data: Callable[[InstanceRecord], dict[str, Any]]) -> None:
+        self._record, self._read_data = record, read_data
+
+    def __repr__(self) -> str:
+        return f"<Instance {self.id} of {self.process} {self.state}>"
+
+    @property
+    def id(self) -> str:
+        return self._record.id
+
+    @property
+    def process(self) -> str:
+        return self._record.process
+
+    @property
+    def version(self) -> int | None:
+        return self._record.version
+
+    @property
+    def state(self) -> InstanceState:
+        return InstanceState(self._record.state)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """Its variables at its last save."""
+        return self._read_data(self._record)
+
+    @property
+    def error(self) -> str | None:
+        return self._record.error
+
+    @property
+    def catches(self) -> tuple[Catch, ...]:
+        """The events, timers and user tasks that it waits for."""
+        return load_catches(self._record.catches)
+
+    @property
+    def tasks(self) -> list[str]:
+        """The ids of its open user tasks."""
+        return [str(catch.element) for catch in self.catches if catch.kind == COMPLETE]
+
+    @property
+    def schedule_id(self) -> str | None:
+        """The schedule whose firing, `firing_id`, started it."""
+        return self._record.schedule_id
+
+    @property
+    def firing_id(self) -> str | None:
+        return self._record.firing_id
+
+    @property
+    def created_at(self) -> datetime:
+        return moment(self._record.created_at)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return optional_moment(self._record.ended_at)
+
+
+def next_for(instance: InstanceRecord, mailbox: Iterable[FiringRecord]) -> FiringRecord | None:
+    """Which of an instance's waiting firings, given oldest first, it takes next.
+
+    An unfinished step goes before everything. Otherwise it is the oldest one that the instance has a catch for, and
+    events of one name never overtake each other. A firing that can only be dropped is also taken, to drop it.
+    """
+    mailbox = [firing for firing in mailbox if not firing.paused and not firing.blocker]
+    for firing in mailbox:
+        if firing.kind == CONTINUE:
+            return firing if firing.retry_at is None else None
+    caught = {(catch.kind, catch.name) for catch in load_catches(instance.catches)}
+    backing_off = set()
+    for firing in mailbox:
+        if firing.retry_at is not None:
+            if firing.kind == COMPLETE:
+                return None
+            backing_off.add(firing.target)
+        elif firing.target not in backing_off and (
+            instance.catches is None or (firing.kind, firing.target) in caught or not waits_for_catch(firing)
+        ):
+            return firing
+    return None
+
+
+def waits_for_catch(firing: FiringRecord) -> bool:
+    """Only an event for one instance outlasts a moment at which the instance cannot take it."""
+    return firing.kind == EVENT and firing.parent_id is None

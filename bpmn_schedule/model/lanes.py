@@ -1,0 +1,45 @@
+"""Lanes: how stored work is sorted so that a worker finds what it can run without passing over the rest.
+
+A route says what it takes to run something. A lane is a priority and a route, and leads each polled index.
+"""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+# Recording the firing of an event, a timer or a start needs nothing but the database.
+ANY: Final = "any"
+INSTANCE: Final = "instance"
+# A start that still holds the slot it was given before its worker died.
+ADMITTED: Final = "admitted"
+
+
+class Lane(NamedTuple):
+    priority: int
+    route: str
+    family: str
+    name: str
+
+
+def route(family: str, name: str) -> str:
+    return f"{family}:{name}"
+
+
+def subscriber_name(event: str, subscriber: str) -> str:
+    return f"{event}\t{subscriber}"
+
+
+def lane(priority: int, route: str) -> str:
+    return f"{priority}:{route}"
+
+
+@lru_cache(maxsize=4096)
+def read_lane(text: str) -> Lane:
+    priority, _, route = text.partition(":")
+    family, _, name = route.partition(":")
+    return Lane(int(priority), route, family, name)
+
+
+def covers(routes: Collection[str], wanted: str) -> bool:
+    """Whether a worker that announces these routes can run work of that one. A bare family covers all its names."""
+    return wanted == ANY or wanted in routes or wanted.partition(":")[0] in routes

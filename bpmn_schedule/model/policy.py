@@ -1,0 +1,145 @@
+"""What a schedule does when it is late, overlaps itself or fails."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any, Final
+
+import orjson
+
+from bpmn_schedule.errors import invalid
+from bpmn_schedule.model.action import START
+from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.timing import read_duration
+from bpmn_schedule.timing.values import read_choice, read_integer
+
+MISFIRES: Final = ("all", "once", "skip")
+OVERLAPS: Final = ("allow", "queue", "skip")
+MAX_PRIORITY: Final = 1000
+MICROSECOND: Final = timedelta(microseconds=1)
+
+_LONGEST = timedelta(days=366)
+
+
+def _read_span(value: object, parameter: str) -> timedelta:
+    span = read_duration(value, parameter)
+    if not timedelta(0) <= span <= _LONGEST:
+        raise invalid(parameter, value, "is out of range. Give a duration from zero to a year.")
+    return span
+
+
+@dataclass(frozen=True, init=False)
+class Retry:
+    """Try a failed firing again after `delay`, then `factor` times as long each time, up to `max_delay`.
+
+    `maximum` is the number of retries after the first attempt; None retries for ever. `factor=1` is a fixed delay.
+    """
+
+    maximum: int | None
+    delay: timedelta
+    factor: float
+    max_delay: timedelta
+
+    def __init__(
+        self,
+        maximum: int | str | None = None,
+        delay: timedelta | str = timedelta(seconds=1),
+        factor: float = 2,
+        max_delay: timedelta | str | None = None,
+    ) -> None:
+        if isinstance(factor, bool) or not isinstance(factor, int | float) or not 1 <= factor <= 100:
+            raise invalid("retry factor", factor, "is not a number from 1 to 100.")
+        first = _read_span(delay, "retry delay")
+        if not first:
+            raise invalid("retry delay", delay, "is zero. Give a pause between attempts, such as '1s'.")
+        longest = max(first, timedelta(minutes=5)) if max_delay is None else _read_span(max_delay, "retry max_delay")
+        if longest < first:
+            raise invalid("retry max_delay", max_delay, "is shorter than the delay. Raise it or leave it out.")
+        maximum = None if maximum is None else read_integer(maximum, "retry", 0, 10**9)
+        vars(self).update(maximum=maximum, delay=first, factor=float(factor), max_delay=longest)
+
+    def after(self, failures: int) -> timedelta | None:
+        """The wait after that many failed attempts, or None to give up."""
+        if self.maximum is not None and failures > self.maximum:
+            return None
+        seconds = self.delay.total_seconds() * self.factor ** min(failures - 1, 100)
+        return timedelta(seconds=min(seconds, self.max_delay.total_seconds()))
+
+
+def read_retry(value: object) -> Retry:
+    if isinstance(value, Retry):
+        return value
+    if isinstance(value, Mapping) and set(value) <= {"maximum", "delay", "factor", "max_delay"}:
+        return Retry(**value)
+    if isinstance(value, str) and value.strip().lower() == "forever":
+        return Retry()
+    if isinstance(value, int | float | str):
+        return Retry(read_integer(value, "retry", 0, 10**9))
+    raise invalid(
+        "retry", value, "is not a number of retries, 'forever', or a dict of maximum, delay, factor, max_delay."
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    priority: int = 0
+    misfire: str = "once"
+    overlap: str = "allow"
+    jitter: timedelta = timedelta(0)
+    retry: Retry | None = None
+
+    def dump(self) -> str:
+        """The stored form: a JSON array, short because every claim reads it."""
+        retry = self.retry and [
+            self.retry.maximum,
+            self.retry.delay // MICROSECOND,
+            self.retry.factor,
+            self.retry.max_delay // MICROSECOND,
+        ]
+        return to_json([self.priority, self.misfire, self.overlap, self.jitter // MICROSECOND, retry])
+
+    def offset(self, schedule_id: str, nominal: int) -> int:
+        """How long jitter delays one occurrence: always the same for it, and never negative."""
+        if not self.jitter:
+            return 0
+        digest = blake2b(f"{schedule_id}/{nominal}".encode(), digest_size=8).digest()
+        return int.from_bytes(digest) % (self.jitter // MICROSECOND)
+
+
+@lru_cache(maxsize=1024)
+def load_policy(text: str) -> Policy:
+    priority, misfire, overlap, jitter, retry = orjson.loads(text)
+    return Policy(
+        priority,
+        misfire,
+        overlap,
+        jitter * MICROSECOND,
+        retry and Retry(retry[0], retry[1] * MICROSECOND, retry[2], retry[3] * MICROSECOND),
+    )
+
+
+_READERS: Final[dict[str, Any]] = {
+    "priority": lambda value: read_integer(value, "priority", -MAX_PRIORITY, MAX_PRIORITY),
+    "misfire": lambda value: read_choice(value, "misfire", MISFIRES),
+    "overlap": lambda value: read_choice(value, "overlap", OVERLAPS),
+    "jitter": lambda value: _read_span(value, "jitter"),
+    "retry": read_retry,
+}
+POLICY_FIELDS: Final = tuple(_READERS)
+
+
+@lru_cache
+def default_policy(kind: str) -> str:
+    """Starts are never dropped; reminders and tasks do not pile up."""
+    return (Policy(misfire="all", overlap="allow") if kind == START else Policy(overlap="skip")).dump()
+
+
+def change_policy(text: str, kind: str, fields: Mapping[str, object]) -> str:
+    """The stored policy with some fields changed. None gives a field its default."""
+    policy, default = load_policy(text), load_policy(default_policy(kind))
+    values = {name: getattr(policy, name) for name in _READERS}
+    for name, value in fields.items():
+        values[name] = getattr(default, name) if value is None else _READERS[name](value)
+    return Policy(**values).dump()

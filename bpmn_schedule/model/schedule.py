@@ -1,0 +1,233 @@
+"""A schedule: the record that is stored, and the view of it that users get."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, Final
+
+import orjson
+
+from bpmn_schedule.model.action import Action, build_action
+from bpmn_schedule.model.codec import Codec
+from bpmn_schedule.model.policy import Policy, Retry, load_policy
+from bpmn_schedule.timing import Position, Series, Timing, load_timing, moment
+
+
+class ScheduleState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE: Final = "active"
+PAUSED: Final = "paused"
+COMPLETED: Final = "completed"
+CANCELLED: Final = "cancelled"
+
+# What a claim must know of a timing without reading it.
+ONE_OFF: Final = "one_off"
+RECURRING: Final = "recurring"
+AFTER_OUTCOME: Final = "after_outcome"
+
+
+def shape_of(series: Series) -> str:
+    return ONE_OFF if series.one_off else AFTER_OUTCOME if series.follows_outcome else RECURRING
+
+
+@lru_cache(maxsize=4096)
+def stored_timing(text: str) -> Timing:
+    return load_timing(orjson.loads(text))
+
+
+@dataclass(slots=True)
+class ScheduleRecord:
+    """A row of the schedule table. Times are microseconds since the epoch.
+
+    The stored state is `completed` as soon as no time is left. Users see `active` until the last firing has ended
+    too, which spares every one-off a second write.
+    """
+
+    id: str
+    kind: str
+    target: str
+    recipient: str | None
+    data: str | None
+    route: str
+    timing: str
+    shape: str
+    calendar: str | None
+    policy: str
+    time: int | None
+    nominal: int
+    mark: int
+    anchor: int
+    remaining: int | None
+    due: int | None = None
+    fired: int = 0
+    chosen_time: int | None = None
+    last_firing: str | None = None
+    last_skip: str | None = None
+    memory: str | None = None
+    state: str = ACTIVE
+    ended_at: int | None = None
+    # A claim reads only the fields above.
+    lane: str = ""
+    key: str | None = None
+    name: str | None = None
+    linked_resource: str | None = None
+    process: str | None = None
+    owner: str | None = None
+    creator: str | None = None
+    element: str | None = None
+    created_at: int = 0
+    paused_at: int | None = None
+    error: str | None = None
+
+    @property
+    def position(self) -> Position:
+        return Position(self.time, self.nominal, self.mark, self.anchor)
+
+    @position.setter
+    def position(self, position: Position) -> None:
+        self.time, self.nominal, self.mark, self.anchor = position
+
+
+def optional_moment(instant: int | None) -> datetime | None:
+    return None if instant is None else moment(instant)
+
+
+class Schedule:
+    """A schedule as it was when it was read. Times are aware datetimes in UTC."""
+
+    __slots__ = ("_codec", "_record", "_unfinished", "created")
+
+    def __init__(self, record: ScheduleRecord, codec: Codec, *, created: bool = False, unfinished: bool = False):
+        self._record, self._codec, self._unfinished = record, codec, unfinished
+        self.created = created
+
+    def __repr__(self) -> str:
+        return f"<Schedule {self.key or self.id} {self.state}, next {self.next_time}>"
+
+    @property
+    def id(self) -> str:
+        return self._record.id
+
+    @property
+    def key(self) -> str | None:
+        return self._record.key
+
+    @property
+    def name(self) -> str | None:
+        return self._record.name
+
+    @property
+    def linked_resource(self) -> str | None:
+        return self._record.linked_resource
+
+    @property
+    def state(self) -> ScheduleState:
+        stored = self._record.state
+        return ScheduleState(ACTIVE if stored == COMPLETED and self._unfinished else stored)
+
+    @property
+    def next_time(self) -> datetime | None:
+        """When it is next due, jitter included. None while it is paused or has no time left."""
+        return optional_moment(self._record.due)
+
+    @property
+    def fired(self) -> int:
+        return self._record.fired
+
+    @property
+    def remaining(self) -> int | None:
+        """How many firings of its count are left, or None if it has no count."""
+        return 0 if self._record.state in (COMPLETED, CANCELLED) else self._record.remaining
+
+    @property
+    def timing(self) -> Timing:
+        return stored_timing(self._record.timing)
+
+    @property
+    def description(self) -> str:
+        try:
+            return self.timing.describe()
+        except Exception:
+            return "an unreadable timing"
+
+    @property
+    def kind(self) -> str:
+        """`event`, `start`, `task` or `timer`."""
+        return self._record.kind
+
+    @property
+    def target(self) -> str:
+        """The name of the event, process or task."""
+        return self._record.target
+
+    @property
+    def action(self) -> Action:
+        record = self._record
+        return build_action(record.kind, record.target, record.recipient, self._codec.decode(record.data))
+
+    @property
+    def _policy(self) -> Policy:
+        return load_policy(self._record.policy)
+
+    @property
+    def priority(self) -> int:
+        return self._policy.priority
+
+    @property
+    def misfire(self) -> str:
+        return self._policy.misfire
+
+    @property
+    def overlap(self) -> str:
+        return self._policy.overlap
+
+    @property
+    def jitter(self) -> timedelta:
+        return self._policy.jitter
+
+    @property
+    def retry(self) -> Retry | None:
+        return self._policy.retry
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """What its task has kept between firings."""
+        return self._codec.decode(self._record.memory) or {}
+
+    @property
+    def owner(self) -> str | None:
+        """The instance that it belongs to, and ends with."""
+        return self._record.owner
+
+    @property
+    def creator(self) -> str | None:
+        """The instance whose service task or timer, `element`, created it."""
+        return self._record.creator
+
+    @property
+    def element(self) -> str | None:
+        return self._record.element
+
+    @property
+    def created_at(self) -> datetime:
+        return moment(self._record.created_at)
+
+    @property
+    def error(self) -> str | None:
+        """Why it is parked, if its row could not be read."""
+        return self._record.error
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Who paused, resumed, changed or cancelled a schedule, and when."""
+
+    time: datetime
+    what: str
+    by: str | None

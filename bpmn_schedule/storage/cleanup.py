@@ -1,0 +1,79 @@
+"""Deleting what ended before a cut-off, a small batch at a time.
+
+Ids begin with their time of creation, so only rows older than the cut-off are looked at. Each function takes the
+id at which the last batch stopped and returns the next, or None at the end, so kept rows are passed once a sweep.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any, Final
+
+from sqlalchemy import ColumnElement, Table, and_, or_, select
+
+from bpmn_schedule.model.action import TASK
+from bpmn_schedule.model.firing import FAILED
+from bpmn_schedule.model.ids import id_floor
+from bpmn_schedule.model.schedule import CANCELLED, COMPLETED, ONE_OFF
+from bpmn_schedule.storage.dialects import Among
+from bpmn_schedule.storage.tables import change, firing, instance, key, minute, schedule, worker
+from bpmn_schedule.storage.transaction import Transaction
+
+_BATCH = 2000
+
+Sweep = Callable[[Transaction, int, str], str | None]
+
+
+def _window(tx: Transaction, table: Table, cutoff: int, after: str, *where: ColumnElement[bool]) -> list[str]:
+    old = table.c.id > after, table.c.id < id_floor(cutoff + 1000)
+    return list(tx.execute(select(table.c.id).where(*old, *where).order_by(table.c.id).limit(_BATCH)).scalars())
+
+
+def _lock(tx: Transaction, table: Table, ids: Collection[str], *where: ColumnElement[bool]) -> list[str]:
+    statement = select(table.c.id).where(Among(table.c.id, "ids"), *where).with_for_update(skip_locked=True, of=table)
+    return list(tx.execute(statement, {"ids": ids}).scalars()) if ids else []
+
+
+def _delete(tx: Transaction, column: Any, ids: Collection[str], *where: ColumnElement[bool]) -> None:
+    if ids:
+        tx.execute(column.table.delete().where(Among(column, "ids"), *where), {"ids": ids})
+
+
+def _firings(tx: Transaction, cutoff: int, after: str) -> str | None:
+    window = _window(tx, firing, cutoff, after)
+    recurring = select(schedule.c.id).where(schedule.c.id == firing.c.schedule_id, schedule.c.shape != ONE_OFF).exists()
+    its_instance = select(instance.c.id).where(instance.c.firing_id == firing.c.id, instance.c.ended_at.is_(None))
+    expendable = or_(firing.c.state != FAILED, and_(firing.c.kind == TASK, recurring))
+    # The start of an open instance is kept: the overlap rule and the instance's trail both need it.
+    unused = or_(firing.c.instance_id.is_(None), ~its_instance.exists())
+    _delete(tx, firing.c.id, _lock(tx, firing, window, firing.c.ended_at <= cutoff, expendable, unused))
+    return window[-1] if len(window) == _BATCH else None
+
+
+def _schedules_in(state: str) -> Sweep:
+    def sweep(tx: Transaction, cutoff: int, after: str) -> str | None:
+        window = _window(tx, schedule, cutoff, after, schedule.c.state == state)
+        ended = _lock(tx, schedule, window, schedule.c.state == state, schedule.c.ended_at <= cutoff)
+        # Asked only now that they are locked, so that a firing which run-now has just added is seen.
+        ids = _lock(tx, schedule, ended, ~select(firing.c.id).where(firing.c.schedule_id == schedule.c.id).exists())
+        _delete(tx, key.c.schedule_id, ids, key.c.declared.is_(None))
+        _delete(tx, change.c.schedule_id, ids)
+        _delete(tx, schedule.c.id, ids)
+        return window[-1] if len(window) == _BATCH else None
+
+    return sweep
+
+
+def _instances(tx: Transaction, cutoff: int, _after: str) -> str | None:
+    ended = select(instance.c.id).where(instance.c.ended_at <= cutoff).limit(_BATCH).with_for_update(skip_locked=True)
+    ids = list(tx.execute(ended).scalars())
+    _delete(tx, instance.c.id, ids)
+    return "" if len(ids) == _BATCH else None
+
+
+def _figures(tx: Transaction, cutoff: int, _after: str) -> str | None:
+    tx.execute(minute.delete().where(minute.c.time < cutoff))
+    tx.execute(worker.delete().where(worker.c.expires_at < max(cutoff, tx.now - 86_400_000_000)))
+    return None
+
+
+# Firings go first: a schedule is deleted only when none of its firings is left.
+SWEEPS: Final[tuple[Sweep, ...]] = (_firings, _schedules_in(COMPLETED), _schedules_in(CANCELLED), _instances, _figures)

@@ -1,0 +1,221 @@
+"""The database: its transactions and its time."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool, event, false
+from sqlalchemy.exc import DBAPIError
+
+from bpmn_schedule.errors import StorageError
+from bpmn_schedule.storage import dialects, tables, versions
+from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, SQLITE
+from bpmn_schedule.storage.engines import family_of, open_engine
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import micros
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+Joinable: TypeAlias = "Connection | Session"
+
+_T = TypeVar("_T")
+_ATTEMPTS = 8
+_TAKE_WRITE_LOCK = tables.setting.update().where(false()).values(value=0)
+_PENDING = "bpmn_schedule.after_commit"
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...
+
+
+class Database:
+    def __init__(self, database: str | URL | Engine, clock: Clock | None, schema: str | None) -> None:
+        self._owns_engine = not isinstance(database, Engine)
+        self.engine = database if isinstance(database, Engine) else open_engine(database)
+        self.family = family_of(self.engine.dialect.name)
+        self.clock, self.schema = clock, schema
+        if schema and self.family == SQLITE:
+            raise StorageError("SQLite has no schemas. Use one file per tenant.", parameter="schema")
+        if isinstance(self.engine.pool, SingletonThreadPool):
+            raise StorageError(
+                "This in-memory engine gives each thread its own empty database. Pass the URL 'sqlite://' instead."
+            )
+        self._committed_reads = self.engine
+        if not self._owns_engine and self.family != SQLITE:
+            self._committed_reads = self.engine.execution_options(isolation_level="READ COMMITTED")
+        # SQLite's own wait for its single write lock polls slowly, so this process's writers queue here instead.
+        self._writing: AbstractContextManager[Any] = threading.RLock() if self.family == SQLITE else nullcontext()
+        self._reading = self._writing if isinstance(self.engine.pool, StaticPool) else nullcontext()
+        self._checked = False
+        self._offset = (0, 0)
+
+    @property
+    def location(self) -> str:
+        """The URL without anything that could be a password."""
+        return self.engine.url.set(query={}).render_as_string(hide_password=True)
+
+    def describe_failure(self, error: Exception) -> str:
+        """One line on why the database cannot be used, with no password in it."""
+        cause = " ".join(str(getattr(error, "orig", None) or error).split())
+        return f"The database {self.location} cannot be used: {cause}"
+
+    def close(self) -> None:
+        if self._owns_engine:
+            self.engine.dispose()
+
+    def prepare(self, *, upgrade: bool = False) -> None:
+        """Set up an empty database, and refuse one of another version unless asked to upgrade it."""
+        with self._writing, self._committed_reads.connect() as connection:
+            versions.prepare(Transaction(connection, self.family, self.schema), upgrade=upgrade)
+        self._checked = True
+
+    def read(self, work: Callable[[Transaction], _T], connection: "Joinable | None" = None) -> _T:
+        if connection is not None:
+            return work(self._join(connection, write=False))
+        return self._run(work, write=False, patience=None)
+
+    def write(self, work: Callable[[Transaction], _T], connection: "Joinable | None" = None) -> _T:
+        """Do `work` in the caller's transaction, or else in a new one. `work` may be called again after a deadlock."""
+        if connection is None:
+            return self._run(work, write=True, patience=None)
+        tx = self._join(connection, write=True)
+        result = work(tx)
+        if tx.after_commit:
+            _after_commit_of(tx.connection, tx.after_commit)
+        return result
+
+    def work(self, work: Callable[[Transaction], _T], patience: float, *, write: bool = True) -> _T:
+        """A worker's transaction: at the database's exact time, and ended by it if left idle for `patience` seconds."""
+        return self._run(work, write=write, patience=patience)
+
+    def _run(self, work: Callable[[Transaction], _T], *, write: bool, patience: float | None) -> _T:
+        if not self._checked:
+            self.prepare()
+        attempt = 1
+        while True:
+            committing = False
+            try:
+                with self._writing if write else self._reading, self._committed_reads.connect() as connection:
+                    tx = Transaction(connection, self.family, self.schema)
+                    with self._begun(tx, write=write, patience=patience):
+                        result = work(tx)
+                        committing = write
+                        connection.commit()
+                break
+            except DBAPIError as error:
+                # A connection lost during COMMIT may have committed, so that alone is never repeated.
+                stale = error.connection_invalidated and not committing and attempt == 1
+                if attempt == _ATTEMPTS or not (stale or dialects.is_deadlock(error)):
+                    raise
+                attempt += 1
+        for callback in tx.after_commit:
+            callback()
+        return result
+
+    @contextmanager
+    def _begun(self, tx: Transaction, *, write: bool, patience: float | None) -> Iterator[None]:
+        if write and self.family == SQLITE:
+            _lock_sqlite(tx)
+        if patience is not None and self.family == POSTGRES:
+            now = tx.execute(dialects.POSTGRES_WORKER, {"milliseconds": str(int(patience * 1000))}).scalar_one()
+            tx.now = micros(self.clock.now()) if self.clock else now
+        else:
+            tx.now = self._now(tx, exact=patience is not None)
+        if patience is None or not write or self.family != MARIADB:
+            yield
+            return
+        tx.execute(dialects.MARIADB_WORKER, {"seconds": max(1, round(patience))})
+        try:
+            yield
+        finally:
+            if not tx.connection.invalidated:
+                tx.execute(dialects.MARIADB_WORKER_END)
+
+    def _join(self, joinable: "Joinable", *, write: bool) -> Transaction:
+        if not self._checked:
+            self.prepare()
+        connection = joinable if isinstance(joinable, Connection) else joinable.connection()
+        tx = Transaction(connection, self.family, self.schema, joined=True)
+        if write and self.family == SQLITE:
+            _lock_sqlite(tx)
+        elif write and connection.dialect.detect_autocommit_setting(connection.connection.dbapi_connection):  # type: ignore[arg-type]
+            raise StorageError(
+                "The connection is in autocommit mode, so there is no transaction to join. Leave out connection=.",
+                parameter="connection",
+            )
+        tx.now = self._now(tx, exact=False)
+        return tx
+
+    def now(self) -> int:
+        """The time by the injected clock, or else by the database's."""
+        known = self._known_now()
+        return self.read(lambda tx: tx.now) if known is None else known
+
+    def _known_now(self) -> int | None:
+        if self.clock:
+            return micros(self.clock.now())
+        if self.family == SQLITE:
+            return time.time_ns() // 1000
+        offset, good_until = self._offset
+        elapsed = time.monotonic_ns() // 1000
+        return elapsed + offset if elapsed < good_until else None
+
+    def _now(self, tx: Transaction, *, exact: bool) -> int:
+        """Clients reuse a prompt reading for a second, which saves a round trip. Whether work is due never does."""
+        known = None if exact and not self.clock and self.family != SQLITE else self._known_now()
+        if known is not None:
+            return known
+        asked = time.monotonic_ns() // 1000
+        now: int = tx.execute(dialects.NOW[self.family]).scalar_one()
+        answered = time.monotonic_ns() // 1000
+        if answered - asked < 2000:
+            self._offset = (now - answered, asked + 1_000_000)
+        return now
+
+
+def _lock_sqlite(tx: Transaction) -> None:
+    """Take the write lock before the first read: upgrading later fails at once, whatever the busy timeout."""
+    if not tx.connection.in_transaction():
+        tx.connection.begin()
+    if tx.connection.connection.in_transaction:
+        tx.execute(_TAKE_WRITE_LOCK)
+    else:
+        tx.connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _after_commit_of(connection: Connection, callbacks: list[Callable[[], object]]) -> None:
+    """Call back once the caller's transaction has committed, unless it or the current savepoint is rolled back."""
+    state = vars(connection)
+    if _PENDING not in state:
+        state[_PENDING] = []
+        event.listen(connection, "commit", _on_commit)
+        event.listen(connection, "rollback", lambda connection: vars(connection)[_PENDING].clear())
+        event.listen(connection, "rollback_savepoint", _on_savepoint_rollback)
+        event.listen(connection, "release_savepoint", _on_savepoint_release)
+    state[_PENDING].append([connection.get_nested_transaction(), callbacks])
+
+
+def _on_commit(connection: Connection) -> None:
+    pending, vars(connection)[_PENDING] = vars(connection)[_PENDING], []
+    if pending:
+        # SQLAlchemy announces a commit only before it happens. Its own COMMIT then finds nothing left to do.
+        connection.exec_driver_sql("COMMIT")
+        for _, callbacks in pending:
+            for callback in callbacks:
+                callback()
+
+
+def _on_savepoint_rollback(connection: Connection, _name: str, _context: None) -> None:
+    pending = vars(connection)[_PENDING]
+    pending[:] = [entry for entry in pending if entry[0] is not connection.get_nested_transaction()]
+
+
+def _on_savepoint_release(connection: Connection, _name: str, _context: None) -> None:
+    savepoint = connection.get_nested_transaction()
+    for entry in vars(connection)[_PENDING]:
+        if savepoint is not None and entry[0] is savepoint:
+            entry[0] = savepoint._previous_nested

@@ -1,0 +1,121 @@
+"""Everything that differs between SQLite, PostgreSQL and MariaDB."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar, Final
+
+import orjson
+from sqlalchemy import Boolean, ColumnElement, Dialect, Insert, Table, TypeDecorator, bindparam, text
+from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.visitors import InternalTraversal
+from sqlalchemy.types import NullType
+
+SQLITE: Final = "sqlite"
+POSTGRES: Final = "postgresql"
+MARIADB: Final = "mariadb"
+
+FAMILIES: Final = {"sqlite": SQLITE, "postgresql": POSTGRES, "mysql": MARIADB, "mariadb": MARIADB}
+
+_POSTGRES_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_MARIADB_NOW = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+NOW: Final = {POSTGRES: text(f"SELECT {_POSTGRES_NOW}"), MARIADB: text(f"SELECT {_MARIADB_NOW}")}
+
+# A worker's statements all go through indexes, but queue tables change size faster than their statistics do, so the
+# planner is given no other choice. The timeout frees the locks of a worker that freezes inside a transaction.
+POSTGRES_WORKER: Final = text(
+    f"SELECT {_POSTGRES_NOW}, set_config('idle_in_transaction_session_timeout', :milliseconds, true), "
+    + ", ".join(
+        f"set_config('{name}', 'off', true)"
+        for name in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
+    )
+)
+MARIADB_WORKER: Final = text("SET SESSION idle_transaction_timeout = :seconds")
+MARIADB_WORKER_END: Final = text("SET SESSION idle_transaction_timeout = DEFAULT")
+POSTGRES_ISOLATION: Final = text("SHOW transaction_isolation")
+
+
+def array_literal(values: Sequence[Any]) -> str:
+    """A PostgreSQL array as text. JSON is nearly that already, and far quicker to write than the driver's arrays."""
+    with suppress(TypeError):
+        # Bytes, and text with escapes, are spelled differently.
+        encoded = orjson.dumps(values).decode()
+        if "\\" not in encoded:
+            return f"{{{encoded[1:-1]}}}"
+    return f"{{{','.join(map(_array_item, values))}}}"
+
+
+def _array_item(value: object) -> str:
+    if isinstance(value, str):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    if isinstance(value, bytes):
+        return f'"\\\\x{value.hex()}"'
+    return "NULL" if value is None else str(value)
+
+
+class _Texts(TypeDecorator[Collection[str]]):
+    impl = NullType
+    cache_ok = True
+
+    def process_bind_param(self, value: Collection[str] | None, dialect: Dialect) -> object:
+        values = list(value or ())
+        if dialect.name == POSTGRES:
+            return array_literal(values)
+        return orjson.dumps(values).decode() if dialect.name == SQLITE else tuple(values or [None])
+
+
+class Among(ColumnElement[bool]):
+    """`column IN (...)` with the whole list in one parameter, so that one compiled statement serves every batch."""
+
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True
+    _traverse_internals: ClassVar[Any] = [  # type: ignore[misc]
+        ("column", InternalTraversal.dp_clauseelement),
+        ("values", InternalTraversal.dp_clauseelement),
+    ]
+
+    def __init__(self, column: ColumnElement[Any], parameter: str) -> None:
+        self.column = column
+        self.values = bindparam(parameter, type_=_Texts())
+
+
+@compiles(Among)
+def _compile_among(element: Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = compiler.process(element.column, **options), compiler.process(element.values, **options)
+    if compiler.dialect.name == POSTGRES:
+        return f"{column} = ANY(CAST({values} AS text[]))"
+    if compiler.dialect.name == SQLITE:
+        return f"{column} IN (SELECT value FROM json_each({values}))"
+    return f"{column} IN {values}"
+
+
+def insert_if_absent(family: str, table: Table) -> Insert:
+    """An insert that leaves an existing row alone: on PostgreSQL a failed statement would spoil the transaction."""
+    if family == POSTGRES:
+        from sqlalchemy.dialects.postgresql import insert
+
+        return insert(table).on_conflict_do_nothing()
+    if family == SQLITE:
+        return table.insert().prefix_with("OR IGNORE")
+    from sqlalchemy.dialects import mysql
+
+    # INSERT IGNORE would take a shared lock on the existing row, and two of those deadlock when both go on to write.
+    first = next(iter(table.primary_key))
+    return mysql.insert(table).on_duplicate_key_update({first.name: first})
+
+
+def is_deadlock(error: BaseException) -> bool:
+    if not isinstance(error, DBAPIError) or error.orig is None:
+        return False
+    code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
+    return code in ("40P01", "40001") or error.orig.args[:1] == (1213,)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database, rather than the work, is at fault, so that the same thing may succeed later."""
+    return isinstance(error, OperationalError | PoolTimeout) or (
+        isinstance(error, DBAPIError) and error.connection_invalidated
+    )

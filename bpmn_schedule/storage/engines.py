@@ -1,0 +1,87 @@
+"""Making an engine from a URL, with the settings that durability needs."""
+
+import sqlite3
+import time
+from typing import Any
+
+from sqlalchemy import URL, Engine, StaticPool, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from bpmn_schedule.errors import StorageError
+from bpmn_schedule.storage.dialects import FAMILIES, POSTGRES, SQLITE
+
+_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+}
+_EXAMPLES = "Write it like sqlite:///schedules.db, postgresql://user@host/name or mariadb://user@host/name."
+_BUSY_SECONDS = 60
+
+
+def open_engine(database: str | URL) -> Engine:
+    try:
+        url = make_url(database.strip() if isinstance(database, str) else database)
+    except (ArgumentError, ValueError):
+        # The text is not repeated, since it may hold a password.
+        raise StorageError(f"The database URL cannot be read. {_EXAMPLES}", parameter="database") from None
+    url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
+    family = family_of(url.get_backend_name())
+    try:
+        return _open_sqlite(url) if family == SQLITE else _open_server(url, family)
+    except ImportError as error:
+        extra = "postgres" if family == POSTGRES else "mysql"
+        raise StorageError(
+            f"The driver for {url.drivername} is not installed. Install bpmn-schedule with its [{extra}] extra."
+        ) from error
+    except ArgumentError as error:
+        raise StorageError(f"The driver {url.drivername} cannot be used. {_EXAMPLES}", parameter="database") from error
+
+
+def family_of(backend: str) -> str:
+    if backend not in FAMILIES:
+        raise StorageError(f"{backend!r} is not a supported database. {_EXAMPLES}", parameter="database")
+    return FAMILIES[backend]
+
+
+def _open_server(url: URL, family: str) -> Engine:
+    arguments: dict[str, object] = {"connect_timeout": 10}
+    if family == POSTGRES:
+        # Without these, a connection that the network dropped in silence would hang its worker for hours.
+        arguments |= {
+            "keepalives_idle": 15,
+            "keepalives_interval": 5,
+            "keepalives_count": 3,
+            "tcp_user_timeout": 30_000,
+        }
+    return create_engine(
+        url,
+        isolation_level="READ COMMITTED",
+        connect_args={name: value for name, value in arguments.items() if name not in url.query},
+        max_overflow=30,
+        hide_parameters=True,
+    )
+
+
+def _open_sqlite(url: URL) -> Engine:
+    pool: dict[str, Any] = {"poolclass": StaticPool} if url.database in (None, "", ":memory:") else {"max_overflow": -1}
+    engine = create_engine(
+        url, connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False}, hide_parameters=True, **pool
+    )
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # Switching a new file to WAL ignores the busy timeout when two processes try at once.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous = FULL")

@@ -1,0 +1,213 @@
+"""Reading and writing firings."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from itertools import starmap
+from typing import Any, Final
+
+from sqlalchemy import Executable, bindparam, literal_column, or_, select
+
+from bpmn_schedule.model.action import START, SUBSCRIBER
+from bpmn_schedule.model.firing import CANCELLED, DONE, FAILED, RUNNING, WAITING, FiringRecord
+from bpmn_schedule.storage.bulk import insert_records, update_records
+from bpmn_schedule.storage.dialects import Among
+from bpmn_schedule.storage.tables import firing
+from bpmn_schedule.storage.transaction import Transaction
+
+FIELDS: Final = tuple(field.name for field in fields(FiringRecord))
+_LEASE_FIELDS = ("state", "lease", "worker", "started_at", "instance_id", "parked")
+_OUTCOME_FIELDS = ("state", "lane", "is_last", "instance_id", *FIELDS[FIELDS.index("paused") :])
+
+SELECT: Final = select(*(firing.c[name] for name in FIELDS))
+IS_WAITING: Final = firing.c.shelf == literal_column(f"'{WAITING}'")
+_IN_ORDER = (firing.c.scheduled_time, firing.c.id)
+_IDS = Among(firing.c.id, "ids")
+_OF_SCHEDULES = (IS_WAITING, Among(firing.c.schedule_id, "ids"), firing.c.parent_id.is_(None))
+_LEASED = (_IDS, firing.c.state == RUNNING, firing.c.lease == bindparam("token"))
+
+_BY_ID = SELECT.where(_IDS).order_by(firing.c.id)
+_BY_ID_LOCKED = _BY_ID.with_for_update()
+_READY = (
+    SELECT.where(firing.c.ready_lane == bindparam("lane"))
+    .order_by(*_IN_ORDER)
+    .limit(bindparam("most"))
+    .with_for_update(skip_locked=True)
+)
+_IF_WAITING = SELECT.where(_IDS, firing.c.state == WAITING).with_for_update(skip_locked=True)
+_UNFINISHED = SELECT.where(_IDS, firing.c.ended_at.is_(None)).with_for_update()
+_HELD = select(firing.c.id).where(*_LEASED).with_for_update()
+_FINISH = firing.update().where(*_LEASED).values(state=DONE, ended_at=bindparam("now"))
+_FINISHED = select(firing.c.id).where(_IDS, firing.c.lease == bindparam("token"), firing.c.state == DONE)
+_RELEASE = (
+    firing.update()
+    .where(Among(firing.c.blocker, "ids"), or_(~firing.c.overlapping, ~Among(firing.c.blocker, "open")))
+    .values(blocker=None)
+)
+_MAILBOXES = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START).order_by(*_IN_ORDER)
+_MAILBOXES_LOCKED = _MAILBOXES.with_for_update()
+_UNPARK = firing.update().where(_IDS).values(parked=False)
+_WAITING_OF_SCHEDULES = SELECT.where(*_OF_SCHEDULES).order_by(*_IN_ORDER).with_for_update()
+_ANY_WAITING = select(firing.c.schedule_id).where(*_OF_SCHEDULES).distinct()
+_STILL_RUNNING = select(firing.c.schedule_id).where(_IDS, firing.c.ended_at.is_(None))
+_HOLD = firing.update().where(*_OF_SCHEDULES).values(paused=bindparam("hold"), parked=False)
+_CANCEL = (
+    firing.update()
+    .where(*_OF_SCHEDULES)
+    .values(state=CANCELLED, ended_at=bindparam("now"), blocker=None, retry_at=None)
+)
+_NEXT_IN_ORDER = (
+    select(firing.c.lane, firing.c.scheduled_time, firing.c.id, firing.c.target)
+    .where(*_OF_SCHEDULES, firing.c.blocker.is_not(None), ~firing.c.paused, ~firing.c.overlapping)
+    .order_by(*_IN_ORDER)
+    .limit(bindparam("most"))
+)
+_RETRIES_DUE = (
+    select(firing.c.id).where(firing.c.retry_at <= bindparam("now")).limit(5000).with_for_update(skip_locked=True)
+)
+_END_BACKOFF = firing.update().where(_IDS).values(retry_at=None, parked=False)
+_EXTEND_SKIP = (
+    firing.update()
+    .where(firing.c.id == bindparam("skip"), firing.c.skip_reason == bindparam("why"))
+    .values(missed=firing.c.missed + bindparam("more"), scheduled_time=bindparam("time"), ended_at=bindparam("now"))
+)
+
+
+def _records(tx: Transaction, statement: Executable, parameters: Mapping[str, Any]) -> list[FiringRecord]:
+    return list(starmap(FiringRecord, tx.execute(statement, parameters).all()))
+
+
+def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> list[FiringRecord]:
+    return _records(tx, _BY_ID_LOCKED if lock else _BY_ID, {"ids": ids}) if ids else []
+
+
+def insert(tx: Transaction, records: Sequence[FiringRecord]) -> None:
+    insert_records(tx, firing, records, FIELDS)
+
+
+def save_leases(tx: Transaction, records: Sequence[FiringRecord]) -> None:
+    update_records(tx, firing, records, _LEASE_FIELDS)
+
+
+def save(tx: Transaction, records: Sequence[FiringRecord]) -> None:
+    update_records(tx, firing, records, _OUTCOME_FIELDS)
+
+
+def delete(tx: Transaction, ids: Collection[str]) -> None:
+    if ids:
+        tx.execute(firing.delete().where(_IDS), {"ids": ids})
+
+
+def lock_ready(tx: Transaction, lane: str, most: int) -> list[FiringRecord]:
+    return _records(tx, _READY, {"lane": lane, "most": most})
+
+
+def lock_if_waiting(tx: Transaction, ids: Collection[str]) -> list[FiringRecord]:
+    return _records(tx, _IF_WAITING, {"ids": ids}) if ids else []
+
+
+def lock_unfinished(tx: Transaction, ids: Collection[str]) -> list[FiringRecord]:
+    """The lock keeps a firing from ending unaware of one that is being put behind it."""
+    return _records(tx, _UNFINISHED, {"ids": ids}) if ids else []
+
+
+def lock_held(tx: Transaction, ids: Collection[str], token: str) -> set[str]:
+    """The fence: which of these firings are still running under this lease."""
+    return set(tx.execute(_HELD, {"ids": ids, "token": token}).scalars().all())
+
+
+def finish_held(tx: Transaction, ids: Collection[str], token: str) -> Collection[str]:
+    """Mark as done those that are still running under this lease, and return them."""
+    parameters = {"ids": ids, "token": token, "now": tx.now}
+    if tx.execute(_FINISH, parameters).rowcount == len(ids):
+        return ids
+    return set(tx.execute(_FINISHED, parameters).scalars().all())
+
+
+def release_followers(tx: Transaction, ended: Collection[str], with_open_instance: Collection[str] = ()) -> None:
+    if ended:
+        tx.execute(_RELEASE, {"ids": ended, "open": with_open_instance})
+
+
+def relink_followers(tx: Transaction, leaving: FiringRecord) -> None:
+    tx.execute(firing.update().where(firing.c.blocker == leaving.id).values(blocker=leaving.blocker))
+
+
+def mailboxes(tx: Transaction, instance_ids: Collection[str], *, lock: bool = False) -> dict[str, list[FiringRecord]]:
+    """The waiting firings of each instance that has any, oldest first."""
+    boxes: dict[str, list[FiringRecord]] = {}
+    if instance_ids:
+        for record in _records(tx, _MAILBOXES_LOCKED if lock or tx.joined else _MAILBOXES, {"ids": instance_ids}):
+            boxes.setdefault(str(record.instance_id), []).append(record)
+    return boxes
+
+
+def unpark(tx: Transaction, ids: Collection[str]) -> None:
+    if ids:
+        tx.execute(_UNPARK, {"ids": ids})
+
+
+def lock_waiting(tx: Transaction, schedule_id: str) -> list[FiringRecord]:
+    return _records(tx, _WAITING_OF_SCHEDULES, {"ids": [schedule_id]})
+
+
+def unfinished_schedules(tx: Transaction, last_firings: Mapping[str, str]) -> set[str]:
+    """Which schedules, given with their last firings, have a firing that has not ended."""
+    if not last_firings:
+        return set()
+    running = tx.execute(_STILL_RUNNING, {"ids": last_firings.values()}).scalars().all()
+    return {*running, *tx.execute(_ANY_WAITING, {"ids": last_firings.keys()}).scalars().all()}
+
+
+def hold(tx: Transaction, schedule_ids: Collection[str], *, paused: bool) -> None:
+    tx.execute(_HOLD, {"ids": schedule_ids, "hold": paused})
+
+
+def cancel_waiting(tx: Transaction, schedule_ids: Collection[str]) -> None:
+    tx.execute(_CANCEL, {"ids": schedule_ids, "now": tx.now})
+
+
+def next_in_order(tx: Transaction, schedule_ids: Collection[str], most: int) -> list[tuple[str, int, str, str]]:
+    """The lane, time, id and process of starts that wait only for an earlier start of their own schedule."""
+    if not schedule_ids:
+        return []
+    return [tuple(row) for row in tx.execute(_NEXT_IN_ORDER, {"ids": schedule_ids, "most": most})]
+
+
+def end_backoffs(tx: Transaction) -> int:
+    """Return the firings whose retry is due to their old places in their lanes."""
+    if ids := tx.execute(_RETRIES_DUE, {"now": tx.now}).scalars().all():
+        tx.execute(_END_BACKOFF, {"ids": ids})
+    return len(ids)
+
+
+def retry_starts_now(tx: Transaction, processes: Collection[str]) -> None:
+    backing_off = firing.c.retry_at.is_not(None), firing.c.kind == START, Among(firing.c.target, "processes")
+    tx.execute(firing.update().where(*backing_off).values(retry_at=None), {"processes": processes})
+
+
+def extend_skip(tx: Transaction, id: str, skip: FiringRecord) -> bool:
+    """Add a skip to the row of the run that it continues, if that has the same reason and is still kept."""
+    parameters = {"skip": id, "why": skip.skip_reason, "more": skip.missed + 1, "time": skip.scheduled_time}
+    return tx.execute(_EXTEND_SKIP, {**parameters, "now": tx.now}).rowcount == 1
+
+
+def occurrences_taken(tx: Transaction, schedule_id: str, first: int, last: int) -> set[int]:
+    """The occurrences in a range that have fired or wait to. A skipped or cancelled one has not."""
+    taken = firing.c.state.in_([WAITING, RUNNING, DONE, FAILED]), firing.c.nominal.between(first, last)
+    return set(tx.execute(select(firing.c.nominal).where(firing.c.schedule_id == schedule_id, *taken)).scalars())
+
+
+def lock_undelivered(tx: Transaction, subscriber: str, event: str) -> list[FiringRecord]:
+    mine = firing.c.kind == SUBSCRIBER, firing.c.recipient == subscriber, firing.c.target == event
+    return _records(tx, SELECT.where(firing.c.shelf.in_([WAITING, FAILED]), *mine).with_for_update(), {})
+
+
+def lock_failed_for(tx: Transaction, instance_id: str) -> list[FiringRecord]:
+    troubled = firing.c.shelf.in_([WAITING, FAILED]), firing.c.failures > 0, firing.c.kind != START
+    return _records(tx, SELECT.where(firing.c.instance_id == instance_id, *troubled).with_for_update(), {})
+
+
+def keep_data(tx: Transaction, schedule_id: str, data: str | None) -> None:
+    """Give a schedule's firings their own copy of its data, before it takes another action."""
+    sharing = firing.c.schedule_id == schedule_id, firing.c.data.is_(None)
+    tx.execute(firing.update().where(*sharing).values(data=data or "null"))

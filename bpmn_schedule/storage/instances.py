@@ -1,0 +1,166 @@
+"""Reading and writing instances, the events that they wait for, and the limits on their number."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import fields
+from itertools import starmap
+from typing import Final
+
+from sqlalchemy import bindparam, func, select
+
+from bpmn_schedule.model.firing import RUNNING
+from bpmn_schedule.model.instance import STARTING, InstanceRecord, awaited_events
+from bpmn_schedule.storage.bulk import columns_of, insert_records, insert_rows, update_records
+from bpmn_schedule.storage.dialects import MARIADB, Among
+from bpmn_schedule.storage.tables import firing, instance, instance_limit, wait
+from bpmn_schedule.storage.transaction import Transaction
+
+OVERALL: Final = ""
+FIELDS: Final = tuple(field.name for field in fields(InstanceRecord))
+
+SELECT: Final = select(*(instance.c[name] for name in FIELDS))
+_IDS = Among(instance.c.id, "ids")
+_BY_ID = SELECT.where(_IDS).order_by(instance.c.id)
+_BY_ID_LOCKED = _BY_ID.with_for_update()
+_BY_ID_IF_FREE = _BY_ID.with_for_update(skip_locked=True)
+_OPEN_OF_FIRINGS = (
+    select(instance.c.firing_id)
+    .where(Among(instance.c.firing_id, "ids"), instance.c.ended_at.is_(None))
+    .with_for_update()
+)
+_IS_SLOT = instance.c.state == STARTING
+_DROP_SLOTS = instance.delete().where(_IDS, _IS_SLOT)
+_IDLE_SLOTS = (
+    select(firing.c.id)
+    .join(instance, firing.c.id == instance.c.firing_id)
+    .where(_IS_SLOT, Among(instance.c.schedule_id, "ids"), firing.c.state != RUNNING)
+)
+_STARTING_SCHEDULES = select(instance.c.schedule_id).where(_IS_SLOT, instance.c.schedule_id.is_not(None))
+_COUNT = select(instance.c.slot, func.count()).where(Among(instance.c.slot, "processes")).group_by(instance.c.slot)
+_COUNT_ALL = select(func.count()).select_from(instance).where(instance.c.slot.is_not(None))
+_FORGET_WAITS = wait.delete().where(Among(wait.c.instance_id, "ids"))
+_WAITING_FOR = (
+    select(wait.c.instance_id, instance.c.process, instance.c.program, wait.c.correlation)
+    .join(instance, instance.c.id == wait.c.instance_id)
+    .where(wait.c.event == bindparam("event"), wait.c.instance_id > bindparam("after"))
+    .order_by(wait.c.instance_id)
+    .limit(2000)
+)
+_LIMITS = select(instance_limit.c.process, instance_limit.c.maximum).order_by(instance_limit.c.process)
+_SOME_LIMITS = _LIMITS.where(Among(instance_limit.c.process, "processes"))
+_LIMITS_LOCKED = {
+    (shared, skip): _SOME_LIMITS.with_for_update(read=shared, skip_locked=skip)
+    for shared in (False, True)
+    for skip in (False, True)
+}
+
+
+def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> dict[str, InstanceRecord]:
+    rows = tx.execute(_BY_ID_LOCKED if lock else _BY_ID, {"ids": ids}).all() if ids else ()
+    return {record.id: record for record in starmap(InstanceRecord, rows)}
+
+
+def lock_if_free(tx: Transaction, ids: Collection[str]) -> dict[str, InstanceRecord]:
+    return {record.id: record for record in starmap(InstanceRecord, tx.execute(_BY_ID_IF_FREE, {"ids": ids}).all())}
+
+
+def lock_open_started_by(tx: Transaction, firing_ids: Collection[str]) -> set[str]:
+    """Which of these firings started an instance that is still open."""
+    return set(tx.execute(_OPEN_OF_FIRINGS, {"ids": firing_ids}).scalars().all()) if firing_ids else set()
+
+
+def insert(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
+    insert_records(tx, instance, records, FIELDS)
+
+
+def save(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
+    update_records(tx, instance, records, FIELDS[FIELDS.index("state") :])
+
+
+def save_busy(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
+    update_records(tx, instance, records, ("busy_with",))
+
+
+def save_waits(tx: Transaction, changes: Sequence[tuple[InstanceRecord, str | None]]) -> None:
+    """Index the events that each instance now waits for, given what it caught before."""
+    stale, rows = [], []
+    for record, before in changes:
+        old, new = awaited_events(before), awaited_events(record.catches)
+        if old != new:
+            stale += [record.id] if old else []
+            rows += [(event, record.id, correlation) for event, correlation in new.items()]
+    if stale:
+        tx.execute(_FORGET_WAITS, {"ids": stale})
+    insert_rows(tx, wait, dict(zip(("event", "instance_id", "correlation"), zip(*rows, strict=True), strict=False)))
+
+
+def waiting_for(tx: Transaction, event: str) -> Iterator[Sequence[tuple[str, str, str | None, str | None]]]:
+    """Pages of the id, process, program and correlation of the instances that wait for an event."""
+    after = ""
+    while page := [tuple(row) for row in tx.execute(_WAITING_FOR, {"event": event, "after": after})]:
+        yield page
+        after = page[-1][0]
+
+
+def drop_slots(tx: Transaction, ids: Collection[str]) -> None:
+    if ids:
+        tx.execute(_DROP_SLOTS, {"ids": ids})
+
+
+def idle_slot_holders(tx: Transaction, schedule_ids: Collection[str]) -> list[str]:
+    """These schedules' starts that kept a slot when their worker died."""
+    return list(tx.execute(_IDLE_SLOTS, {"ids": schedule_ids}).scalars())
+
+
+def starting_schedules(tx: Transaction) -> set[str]:
+    return set(tx.execute(_STARTING_SCHEDULES).scalars())
+
+
+def count_open(tx: Transaction, processes: Collection[str]) -> dict[str, int]:
+    """The slots taken in each process, and in all if OVERALL is among them."""
+    # In a caller's MariaDB transaction, only a locking read sees past the snapshot.
+    locking = tx.joined and tx.family == MARIADB
+    counts = dict.fromkeys(processes, 0)
+    if named := [process for process in processes if process != OVERALL]:
+        rows = tx.execute(_COUNT.with_for_update(read=True) if locking else _COUNT, {"processes": named})
+        counts.update((process, count) for process, count in rows)
+    if OVERALL in processes:
+        counts[OVERALL] = tx.execute(_COUNT_ALL.with_for_update(read=True) if locking else _COUNT_ALL).scalar_one()
+    return counts
+
+
+def holders(tx: Transaction, process: str, most: int) -> list[str]:
+    holding = instance.c.slot.is_not(None) if process == OVERALL else instance.c.slot == process
+    return list(
+        tx.execute(select(instance.c.id).where(holding).order_by(instance.c.slot, instance.c.id).limit(most)).scalars()
+    )
+
+
+def open_after(tx: Transaction, after: str, most: int) -> list[str]:
+    is_open = instance.c.state.in_(["running", "failed"]), instance.c.id > after
+    return list(tx.execute(select(instance.c.id).where(*is_open).order_by(instance.c.id).limit(most)).scalars())
+
+
+def limits(tx: Transaction, processes: Collection[str] | None = None) -> dict[str, int]:
+    rows = tx.execute(_LIMITS) if processes is None else tx.execute(_SOME_LIMITS, {"processes": processes})
+    return {process: maximum for process, maximum in rows if maximum is not None}
+
+
+def lock_limits(
+    tx: Transaction, processes: Collection[str], *, shared: bool = False, skip: bool = False
+) -> dict[str, int | None]:
+    return {row.process: row.maximum for row in tx.execute(_LIMITS_LOCKED[shared, skip], {"processes": processes})}
+
+
+def set_limit(tx: Transaction, process: str, maximum: int | None) -> None:
+    """Every admission holds the overall row, so none is under way once this has it."""
+    lock_limits(tx, [OVERALL])
+    insert_rows(tx, instance_limit, {"process": [process]}, if_absent=True)
+    tx.execute(instance_limit.update().where(instance_limit.c.process == process).values(maximum=maximum))
+
+
+def insert_if_absent(tx: Transaction, record: InstanceRecord) -> None:
+    insert_rows(tx, instance, columns_of([record], FIELDS), if_absent=True)
+
+
+def started_by(tx: Transaction, firing_id: str) -> list[InstanceRecord]:
+    return list(starmap(InstanceRecord, tx.execute(SELECT.where(instance.c.firing_id == firing_id))))

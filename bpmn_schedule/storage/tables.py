@@ -1,0 +1,264 @@
+"""The tables. Times are microseconds since the epoch; the records in `model` explain the columns."""
+
+from typing import Any, Final
+
+from sqlalchemy import BigInteger, Boolean, Column, Computed, Index, Integer, MetaData, Table, false, text
+
+from bpmn_schedule.storage.types import blob, exact, long_text
+
+PREFIX: Final = "bpmn_schedule_"
+
+metadata = MetaData()
+
+_ID, _NAME, _WORD, _LANE = exact(32), exact(200), exact(20), exact(430)
+
+
+def _table(name: str, *columns: Column[Any], **options: Any) -> Table:
+    return Table(PREFIX + name, metadata, *columns, **options)
+
+
+def _index(table: Table, *columns: str) -> None:
+    """Index the rows whose first column is set, which keeps what is rare or finished out of the way."""
+    where = text(f"{columns[0]} IS NOT NULL") if table.c[columns[0]].nullable else None
+    Index(
+        f"{table.name}_{'_'.join(columns[:2])}",
+        *(table.c[name] for name in columns),
+        postgresql_where=where,
+        sqlite_where=where,
+    )
+
+
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default=text("0"))
+
+
+schedule = _table(
+    "schedule",
+    Column("id", _ID, primary_key=True),
+    Column("kind", _WORD, nullable=False),
+    Column("target", _NAME, nullable=False),
+    Column("recipient", _NAME),
+    Column("data", long_text()),
+    Column("route", _LANE, nullable=False),
+    Column("timing", long_text(), nullable=False),
+    Column("shape", _WORD, nullable=False),
+    Column("calendar", _NAME),
+    Column("policy", _NAME, nullable=False),
+    Column("time", BigInteger),
+    _counter("nominal"),
+    _counter("mark"),
+    _counter("anchor"),
+    Column("remaining", BigInteger),
+    Column("due", BigInteger),
+    _counter("fired"),
+    Column("chosen_time", BigInteger),
+    Column("last_firing", _ID),
+    Column("last_skip", _ID),
+    Column("memory", long_text()),
+    Column("state", _WORD, nullable=False),
+    Column("ended_at", BigInteger),
+    Column("lane", _LANE, nullable=False),
+    Column("key", _NAME),
+    Column("name", _NAME),
+    Column("linked_resource", _NAME),
+    Column("process", _NAME),
+    Column("owner", _NAME),
+    Column("creator", _NAME),
+    Column("element", _NAME),
+    Column("created_at", BigInteger, nullable=False),
+    Column("paused_at", BigInteger),
+    Column("error", long_text()),
+    Column("due_lane", _LANE, Computed("CASE WHEN due IS NOT NULL THEN lane END", persisted=True)),
+)
+_index(schedule, "due_lane", "due")
+_index(schedule, "state", "id")
+_index(schedule, "owner", "state")
+for _column in ("calendar", "name", "linked_resource", "process", "creator"):
+    _index(schedule, _column, "id")
+
+# A key names its newest schedule. `scope` is the owning instance, or empty for a global key.
+key = _table(
+    "key",
+    Column("name", _NAME, primary_key=True),
+    Column("scope", _NAME, primary_key=True),
+    Column("schedule_id", _ID, nullable=False),
+    # The definition last declared by code or a diagram. It outlives the schedule, so a deploy never restarts one.
+    Column("declared", exact(64)),
+)
+_index(key, "schedule_id")
+
+change = _table(
+    "change",
+    Column("id", _ID, primary_key=True),
+    Column("schedule_id", _ID, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("what", long_text(), nullable=False),
+    Column("actor", exact(250)),
+)
+_index(change, "schedule_id", "id")
+
+# No indexed value changes when a running firing becomes done, and half of each page is left free, so PostgreSQL
+# settles it in place. That is why `shelf` stands in for `state`, and running firings are found through their leases.
+firing = _table(
+    "firing",
+    Column("id", _ID, primary_key=True),
+    Column("schedule_id", _ID),
+    Column("kind", _WORD, nullable=False),
+    Column("target", _NAME, nullable=False),
+    Column("scheduled_time", BigInteger, nullable=False),
+    Column("lane", _LANE, nullable=False),
+    Column("state", _WORD, nullable=False),
+    Column("number", BigInteger),
+    Column("nominal", BigInteger),
+    _counter("missed"),
+    _flag("is_last"),
+    Column("recipient", _NAME),
+    Column("instance_id", _NAME),
+    Column("parent_id", _ID),
+    Column("data", long_text()),
+    _flag("paused"),
+    _flag("parked"),
+    Column("blocker", _ID),
+    _flag("overlapping"),
+    Column("retry_at", BigInteger),
+    _counter("failures"),
+    _counter("interruptions"),
+    Column("error", long_text()),
+    Column("skip_reason", _WORD),
+    Column("lease", _ID),
+    Column("worker", _NAME),
+    Column("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    Column("heard", BigInteger),
+    Column("version", Integer),
+    Column("shelf", _WORD, Computed("CASE WHEN state NOT IN ('running', 'done') THEN state END", persisted=True)),
+    Column(
+        "ready_lane",
+        _LANE,
+        Computed(
+            "CASE WHEN state = 'waiting' AND NOT paused AND NOT parked AND blocker IS NULL AND retry_at IS NULL "
+            "THEN lane END",
+            persisted=True,
+        ),
+    ),
+    postgresql_with={"fillfactor": 50},
+)
+_index(firing, "schedule_id", "id")
+_index(firing, "ready_lane", "scheduled_time", "id")
+_index(firing, "shelf", "id")
+_index(firing, "shelf", "schedule_id", "scheduled_time")
+_index(firing, "instance_id", "shelf")
+_index(firing, "parent_id", "id")
+_index(firing, "blocker")
+_index(firing, "retry_at")
+
+# One row for each claim, so that a heartbeat writes a few rows however many firings the worker holds.
+lease = _table(
+    "lease",
+    Column("id", _ID, primary_key=True),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("firings", long_text(), nullable=False),
+)
+
+instance = _table(
+    "instance",
+    Column("id", _NAME, primary_key=True),
+    Column("process", _NAME, nullable=False),
+    Column("state", _WORD, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("schedule_id", _ID),
+    Column("firing_id", _ID),
+    Column("busy_with", _ID),
+    Column("catches", long_text()),
+    Column("error", long_text()),
+    Column("ended_at", BigInteger),
+    Column("version", Integer),
+    Column("program", long_text()),
+    Column("snapshot", blob()),
+    Column("slot", _NAME, Computed("CASE WHEN ended_at IS NULL THEN process END", persisted=True)),
+    postgresql_with={"fillfactor": 70},
+)
+_index(instance, "slot", "id")
+_index(instance, "process", "id")
+_index(instance, "state", "id")
+_index(instance, "firing_id")
+_index(instance, "ended_at")
+
+wait = _table(
+    "wait",
+    Column("event", _NAME, primary_key=True),
+    Column("instance_id", _NAME, primary_key=True),
+    Column("correlation", long_text()),
+)
+_index(wait, "instance_id")
+
+# Who hears an event besides waiting instances: a `subscriber`, a process's `start` event, or a `host` that does not
+# report its waits. A `catch` row only says that a deployed process can wait for the event.
+listener = _table(
+    "listener",
+    Column("event", _NAME, primary_key=True),
+    Column("kind", _WORD, primary_key=True),
+    Column("name", _NAME, primary_key=True),
+    Column("element", _NAME, primary_key=True),
+)
+
+# The row with an empty process is the overall limit. It always exists, since every admission locks it.
+instance_limit = _table(
+    "limit",
+    Column("process", _NAME, primary_key=True),
+    Column("maximum", BigInteger),
+)
+
+calendar = _table(
+    "calendar",
+    Column("id", _NAME, primary_key=True),
+    Column("name", _NAME, nullable=False),
+    Column("definition", long_text(), nullable=False),
+)
+
+setting = _table(
+    "setting",
+    Column("name", _WORD, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+)
+
+worker = _table(
+    "worker",
+    Column("id", _ID, primary_key=True),
+    Column("name", _NAME, nullable=False),
+    Column("routes", long_text(), nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("seen_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+# What the workers did in each minute.
+minute = _table(
+    "minute",
+    Column("time", BigInteger, primary_key=True, autoincrement=False),
+    _counter("done"),
+    _counter("failed"),
+    _counter("lateness_total"),
+    _counter("lateness_max"),
+    _counter("waiting"),
+)
+
+diagram = _table(
+    "diagram",
+    Column("id", exact(64), primary_key=True),
+    Column("name", long_text(), nullable=False),
+    Column("source", blob(), nullable=False),
+)
+
+deployment = _table(
+    "deployment",
+    Column("process", _NAME, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("diagram_id", exact(64), nullable=False),
+    Column("deployed_at", BigInteger, nullable=False),
+    _flag("is_current"),
+)

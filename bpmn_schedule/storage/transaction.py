@@ -1,0 +1,38 @@
+"""A transaction, ours or the caller's, and the time at which it acts."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable
+
+from bpmn_schedule.errors import InvalidState
+from bpmn_schedule.storage.dialects import POSTGRES, POSTGRES_ISOLATION
+
+
+class Transaction:
+    __slots__ = ("_options", "after_commit", "connection", "family", "joined", "now", "schema")
+
+    def __init__(self, connection: Connection, family: str, schema: str | None, *, joined: bool = False) -> None:
+        self.connection, self.family, self.schema, self.joined = connection, family, schema, joined
+        self._options = {"schema_translate_map": {None: schema}} if schema else None
+        self.now = 0
+        self.after_commit: list[Callable[[], object]] = []
+
+    def execute(
+        self, statement: Executable, parameters: Mapping[str, Any] | None = None
+    ) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, parameters, execution_options=self._options)
+
+    def require_fresh_reads(self) -> None:
+        """Refuse a caller's snapshot, which would hide the instances and firings that others have just committed.
+
+        MariaDB needs no refusal: its locking reads see past the snapshot.
+        """
+        if self.joined and self.family == POSTGRES:
+            level = self.execute(POSTGRES_ISOLATION).scalar_one()
+            if level not in ("read committed", "read uncommitted"):
+                raise InvalidState(
+                    f"The transaction is {level.upper()}, under which instance limits cannot be kept. "
+                    "Start, save and end instances at READ COMMITTED.",
+                    parameter="connection",
+                )

@@ -1,0 +1,92 @@
+"""Checking the tables' version, and running the packaged migrations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Final
+
+from sqlalchemy import Column, MetaData, String, Table, func, inspect, select
+from sqlalchemy.schema import CreateSchema
+
+from bpmn_schedule.errors import StorageError
+from bpmn_schedule.storage.dialects import POSTGRES, SQLITE
+from bpmn_schedule.storage.tables import PREFIX
+from bpmn_schedule.storage.transaction import Transaction
+
+# Revisions are numbered, so that their order is known without loading Alembic.
+VERSION: Final = "0001"
+VERSION_TABLE: Final = f"{PREFIX}version"
+MIGRATIONS: Final = Path(__file__).with_name("migrations")
+
+_STORED = select(Table(VERSION_TABLE, MetaData(), Column("version_num", String)).c.version_num)
+_LOCK_NUMBER = 0x62706D6E
+
+
+def prepare(tx: Transaction, *, upgrade: bool) -> None:
+    found = _stored_version(tx)
+    if found is None or (upgrade and found < VERSION):
+        tx.connection.rollback()
+        with _alone(tx):
+            _migrate(tx)
+            tx.connection.commit()
+    check(tx)
+
+
+def check(tx: Transaction) -> None:
+    found = tx.execute(_STORED).scalar_one()
+    if found > VERSION:
+        raise StorageError(
+            f"The database has format {found}, which is newer than this release's {VERSION}. Upgrade bpmn-schedule."
+        )
+    if found < VERSION:
+        raise StorageError(
+            f"The database has format {found} and this release needs {VERSION}. Run `bpmn-schedule migrate`."
+        )
+
+
+def _stored_version(tx: Transaction) -> str | None:
+    if not inspect(tx.connection).has_table(VERSION_TABLE, schema=tx.schema):
+        return None
+    return tx.execute(_STORED).scalar()
+
+
+@contextmanager
+def _alone(tx: Transaction) -> Iterator[None]:
+    """Workers that start together on an empty database take turns; the later ones find nothing to do."""
+    if tx.family == SQLITE:
+        tx.connection.begin()
+        if not tx.connection.connection.in_transaction:
+            tx.connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield
+    elif tx.family == POSTGRES:
+        tx.execute(select(func.pg_advisory_xact_lock(_LOCK_NUMBER)))
+        yield
+    else:
+        tx.execute(select(func.get_lock(VERSION_TABLE, 600)))
+        try:
+            yield
+        finally:
+            tx.execute(select(func.release_lock(VERSION_TABLE)))
+
+
+def _migrate(tx: Transaction) -> None:
+    from alembic.config import Config
+    from alembic.operations import Operations
+    from alembic.runtime.migration import MigrationContext, RevisionStep
+    from alembic.script import ScriptDirectory
+
+    if tx.schema and not inspect(tx.connection).has_schema(tx.schema):
+        tx.execute(CreateSchema(tx.schema))
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    scripts = ScriptDirectory.from_config(config)
+
+    def steps(current: tuple[str, ...], _context: MigrationContext) -> list[RevisionStep]:
+        newest_first = scripts.iterate_revisions("head", current or "base")
+        return [RevisionStep(scripts.revision_map, script, True) for script in reversed(list(newest_first))]
+
+    context = MigrationContext.configure(
+        tx.connection, opts={"fn": steps, "version_table": VERSION_TABLE, "version_table_schema": tx.schema}
+    )
+    # Each migration is handed its operations, since Alembic's global `op` is not safe beside other threads' use of it.
+    context.run_migrations(op=Operations(context), schema=tx.schema)

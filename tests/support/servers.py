@@ -1,0 +1,126 @@
+"""Throw-away PostgreSQL and MariaDB servers, each in a temporary folder and on a Unix socket only."""
+
+import getpass
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import OperationalError
+
+
+class Server:
+    account = None
+
+    def __init__(self, *, durable=False):
+        """`durable` keeps the server's own fsync settings, which benchmarks need and tests do not."""
+        self.durable = durable
+        self.folder = Path(tempfile.mkdtemp(prefix="bpmn-schedule-"))
+        # Neither server runs as root.
+        self.user = self.account if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._numbers = count()
+
+    def __enter__(self):
+        self.install()
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def run(self, *command):
+        subprocess.run(
+            [str(word) for word in command], user=self.user, cwd=self.folder, check=True, capture_output=True
+        )
+
+    def execute(self, statement):
+        engine = create_engine(self.url(self.admin_database), isolation_level="AUTOCOMMIT", poolclass=NullPool)
+        with engine.connect() as connection:
+            result = connection.exec_driver_sql(statement)
+            return result.all() if result.returns_rows else None
+
+    def new_database(self):
+        name = f"test{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Postgres(Server):
+    account = admin_database = "postgres"
+
+    @staticmethod
+    def programs():
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
+        found = debian[-1] if debian else shutil.which("pg_ctl")
+        return found and Path(found).parent
+
+    def url(self, database):
+        return f"postgresql+psycopg://postgres@/{database}?host={self.folder}"
+
+    def install(self):
+        self.run(self.programs() / "initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-sync", "-D", "data")
+
+    def start(self):
+        options = f"-k {self.folder} -h '' -c max_connections=200" + ("" if self.durable else " -c fsync=off")
+        self.run(self.programs() / "pg_ctl", "-D", "data", "-o", options, "-l", "log", "-w", "start")
+
+    def stop(self):
+        """Stop as a crash would, without a checkpoint."""
+        self.run(self.programs() / "pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop")
+
+    def drop_connections(self):
+        self.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE starts_with(datname, 'test')")
+
+
+class MariaDB(Server):
+    account = admin_database = "mysql"
+
+    @staticmethod
+    def programs():
+        return shutil.which("mariadbd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+
+    def url(self, database):
+        return f"mariadb+pymysql://root@localhost/{database}?unix_socket={self.folder}/socket"
+
+    def install(self):
+        self.run(
+            "mariadb-install-db",
+            "--no-defaults",
+            f"--user={self.user or getpass.getuser()}",
+            f"--datadir={self.folder}/data",
+            "--auth-root-authentication-method=normal",
+            "--skip-test-db",
+        )
+
+    def start(self):
+        options = [f"--datadir={self.folder}/data", f"--socket={self.folder}/socket", "--skip-networking"]
+        if not self.durable:
+            options += ["--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=0", "--debug-no-sync"]
+        self.process = subprocess.Popen(
+            [self.programs(), "--no-defaults", *options], user=self.user, cwd=self.folder, stderr=subprocess.DEVNULL
+        )
+        while True:
+            try:
+                self.execute("SELECT 1")
+                return
+            except OperationalError:
+                if self.process.poll() is not None:
+                    raise
+                time.sleep(0.05)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def drop_connections(self):
+        for (number,) in self.execute("SELECT id FROM information_schema.processlist WHERE LEFT(db, 4) = 'test'"):
+            with suppress(OperationalError):
+                self.execute(f"KILL CONNECTION {number}")
