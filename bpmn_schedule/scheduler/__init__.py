@@ -1,0 +1,1 @@
+"""The client API, and the rules that are applied inside a transaction."""

@@ -1,0 +1,153 @@
+"""The user's own calendars."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+import orjson
+
+from bpmn_schedule.errors import InvalidState, UnknownCalendar, quote
+from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.model.due import plan
+from bpmn_schedule.model.policy import load_policy
+from bpmn_schedule.model.schedule import AFTER_OUTCOME, Schedule, optional_moment
+from bpmn_schedule.model.values import read_name, read_optional_name
+from bpmn_schedule.scheduler import control
+from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.ledger import Ledger
+from bpmn_schedule.scheduler.series import CalendarSet, calendar_id
+from bpmn_schedule.storage import registry, schedules
+from bpmn_schedule.storage.database import Joinable
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import Calendar, public_calendar, read_date, read_weekdays
+
+Day = date | str
+Days = Day | Iterable[Day] | Mapping[date, str] | Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """A schedule whose next time an edit changed."""
+
+    schedule: Schedule
+    before: datetime | None
+    after: datetime | None
+
+
+class Calendars:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def get(self, name: str, *, connection: "Joinable | None" = None) -> Calendar:
+        """A stored calendar, or else a country, region or market."""
+        return self._core.database.read(self._core.series.calendars, connection).get(read_name(name, "calendar"))
+
+    def stored(self) -> list[Calendar]:
+        calendars = self._core.database.read(self._core.series.calendars)
+        return [calendars.get(id) for id in calendars.stored]
+
+    def edit(
+        self,
+        name: str,
+        *,
+        base: str | None = None,
+        weekdays: str | Iterable[str | int] | None = None,
+        closed: Days = (),
+        open: Days = (),
+        forget: Days = (),
+        by: str | None = None,
+        connection: "Joinable | None" = None,
+    ) -> list[Move]:
+        """Create or change a calendar, and move the schedules that use it. What is not given stays.
+
+        `closed` may map days to their names, `forget` undoes earlier marks, and `base=""` removes the base. Editing a
+        public name such as IT lays the changes over its holidays, for every schedule that uses that name.
+        """
+        name = read_name(name, "calendar")
+        closing, opening, forgetting = _days(closed, "closed"), _days(open, "open"), _days(forget, "forget")
+        if both := closing.keys() & opening.keys():
+            raise InvalidState(f"{min(both)} is given as both closed and open. Choose one.", parameter="open")
+
+        def work(tx: Transaction) -> list[Move]:
+            stored = _lock(tx)
+            written, text = stored.get(calendar_id(name)) or _blank(name)
+            definition: dict[str, Any] = orjson.loads(text)
+            if base is not None:
+                definition["base"] = read_optional_name(base.strip() or None, "base")
+            if weekdays is not None:
+                definition["weekdays"] = sorted(read_weekdays(weekdays))
+            marked = {*closing, *opening, *forgetting}
+            definition["closed"] = {
+                d: why for d, why in definition.get("closed", {}).items() if d not in marked
+            } | closing
+            definition["open"] = sorted({*definition.get("open", ())} - marked | opening.keys())
+            return self._store(tx, stored, written, to_json({k: v for k, v in definition.items() if v is not None}), by)
+
+        return self._core.database.write(work, connection)
+
+    def delete(self, name: str, *, by: str | None = None, connection: "Joinable | None" = None) -> list[Move]:
+        """Delete a stored calendar that nothing uses, or the changes that were laid over a public one."""
+        name = read_name(name, "calendar")
+
+        def work(tx: Transaction) -> list[Move]:
+            stored = _lock(tx)
+            if calendar_id(name) not in stored:
+                raise UnknownCalendar(f"calendar {quote(name)} is not a stored calendar.", parameter="calendar")
+            try:
+                return self._store(tx, stored, name, None, by)
+            except UnknownCalendar:
+                problem = f"calendar {quote(name)} is used by a schedule or by another calendar. Change those first."
+                raise InvalidState(problem, parameter="calendar") from None
+
+        return self._core.database.write(work, connection)
+
+    def _store(
+        self, tx: Transaction, stored: dict[str, tuple[str, str]], name: str, text: str | None, by: str | None
+    ) -> list[Move]:
+        id = calendar_id(name)
+        calendars = CalendarSet({k: v for k, v in stored.items() if k != id} | ({id: (name, text)} if text else {}))
+        affected = calendars.built_on(id)
+        for each in affected & calendars.stored.keys():
+            calendars.get(each)
+        ledger = Ledger(self._core, tx.now, tx)
+        records = ledger.adopt(schedules.lock_using_calendars(tx, affected))
+        replanned = [(r, calendars.series(r.timing).replan(r.position)) for r in records if not r.error]
+        registry.save_calendar(tx, id, name, text)
+
+        moves = []
+        for record, position in replanned:
+            before, record.position = record.time, position
+            if before is not None and position.time is None and record.shape == AFTER_OUTCOME:
+                record.remaining = 0
+            plan(record, load_policy(record.policy), tx.now)
+            ledger.changed(record)
+            if position.time != before:
+                control.note(ledger, record, f"moved by calendar {name}", by, self._core.signals.schedule_changed)
+                moves.append(
+                    Move(control.view(ledger, record), optional_moment(before), optional_moment(position.time))
+                )
+        ledger.flush()
+        return moves
+
+
+def _lock(tx: Transaction) -> dict[str, tuple[str, str]]:
+    """The version is random, so a cache filled inside a transaction that rolled back can never match a later one."""
+    registry.set_setting(tx, registry.CALENDARS_VERSION, secrets.randbits(62) + 1)
+    return registry.calendars(tx)
+
+
+def _blank(name: str) -> tuple[str, str]:
+    try:
+        public = public_calendar(name).name
+    except UnknownCalendar:
+        return name, "{}"
+    return public, to_json({"base": public})
+
+
+def _days(days: Days, parameter: str) -> dict[str, str]:
+    labelled: Mapping[Any, str] = (
+        days if isinstance(days, Mapping) else dict.fromkeys([days] if isinstance(days, Day) else days, "")
+    )
+    return {read_date(day, parameter).isoformat(): str(label or "") for day, label in labelled.items()}

@@ -1,0 +1,58 @@
+"""Schedules that code or a diagram declares, as opposed to creates: declaring the same one again does nothing."""
+
+from contextlib import suppress
+from hashlib import sha256
+
+from bpmn_schedule.errors import NeverFires
+from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.model.ids import new_id
+from bpmn_schedule.model.schedule import ACTIVE, CANCELLED, PAUSED
+from bpmn_schedule.scheduler import control, defining
+from bpmn_schedule.scheduler.ledger import Ledger
+from bpmn_schedule.scheduler.request import Caller, Request
+from bpmn_schedule.storage import schedules
+from bpmn_schedule.timing import Timing
+
+
+def declare(ledger: Ledger, request: Request, caller: Caller, *, revive: bool = False) -> None:
+    """Create the schedule, or move it if the declaration has changed. An operator's pause or change is left alone.
+
+    One that has run its course stays ended, even once it is cleaned up. With `revive`, an endless one that was
+    cancelled is created anew.
+    """
+    tx, key = ledger.tx, request.key
+    assert tx is not None and key is not None
+    if request.timing is None:
+        withdraw(ledger, key[0], caller)
+        return
+    request.id, request.if_exists = new_id(ledger.now), "update"
+    ledger.reserve({key: request.id})
+    parts = (request.timing_text, request.kind, request.target, request.recipient, request.data, request.policy)
+    fingerprint = sha256(to_json(parts).encode()).hexdigest()
+    if schedules.declared(tx, key[0]) != fingerprint:
+        defining.create(ledger, [request], caller)
+        schedules.set_declared(tx, key[0], fingerprint)
+    elif (
+        revive
+        and _is_endless(request.timing)
+        and not ((holder := ledger.holder(key)) and holder.state in (ACTIVE, PAUSED))
+    ):
+        with suppress(NeverFires):
+            defining.create(ledger, [request], caller)
+
+
+def _is_endless(timing: Timing) -> bool:
+    """Whether creating it anew cannot repeat firings that were counted from its creation."""
+    definition = timing.definition()
+    if timing.kind == "simple":
+        return "repeat_interval" in definition and "repeat_count" not in definition
+    return timing.kind != "hopex" and "COUNT=" not in definition.get("rrule", "").upper()
+
+
+def withdraw(ledger: Ledger, key: str, caller: Caller) -> None:
+    assert ledger.tx is not None
+    if holder := ledger.holder((key, "")):
+        control.cancel(ledger, [holder], caller.actor)
+    # What has run its course is remembered, so that a rollback does not run it again.
+    if holder and holder.state == CANCELLED:
+        schedules.set_declared(ledger.tx, key, None)

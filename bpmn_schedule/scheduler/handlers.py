@@ -1,0 +1,78 @@
+"""The Python code that firings run: tasks, subscribers and interceptors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from blinker import ANY, NamedSignal
+
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.action import SUBSCRIBER
+from bpmn_schedule.model.policy import Retry
+from bpmn_schedule.model.values import MAX_NAME, read_name
+from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.storage import registry
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+Handler = Callable[[Any], object]
+# Given the firing and its error, the wait before the next attempt, or None to give up.
+FailurePolicy = Callable[[Any, BaseException], timedelta | None]
+Interceptor = Callable[[Any, Callable[[], object]], object]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskHandler:
+    function: Handler
+    retry: Retry | FailurePolicy | None
+    on_dead: str
+
+
+@dataclass
+class Handlers:
+    tasks: dict[str, TaskHandler] = field(default_factory=dict)
+    subscribers: dict[str, Handler] = field(default_factory=dict)
+    interceptors: list[Interceptor] = field(default_factory=list)
+    # What a worker declares when it starts, by key.
+    declarations: dict[str, Callable[[], object]] = field(default_factory=dict)
+
+
+class EventSignal(NamedSignal):
+    """The subscribers of one event. Each is kept alive, and registered in the database under a lasting name, so that
+    its deliveries wait for a worker that has it.
+    """
+
+    def __init__(self, event: str, core: Core, handlers: Handlers) -> None:
+        super().__init__(event)
+        self._core, self._handlers = core, handlers
+        self._names: dict[str, Handler] = {}
+
+    def connect(self, receiver: _F, sender: Any = ANY, weak: bool = False, *, name: str | None = None) -> _F:
+        """`name` defaults to the receiver's module and name. Give one if the function may move."""
+        if receiver in self._names.values():
+            return receiver
+        if name is None:
+            function: Any = getattr(receiver, "func", receiver)
+            qualified = getattr(function, "__qualname__", type(function).__qualname__)
+            name = plain = f"{getattr(function, '__module__', None) or 'builtins'}.{qualified}"[5 - MAX_NAME :]
+            number = 1
+            while name in self._names:
+                name = f"{plain}#{(number := number + 1)}"
+        name = read_name(name, "name")
+        listener = registry.Listener(self.name, SUBSCRIBER, name)
+        self._core.database.write(lambda tx: registry.add_listeners(tx, [listener]))
+        self._names[name] = self._handlers.subscribers[lanes.subscriber_name(self.name, name)] = receiver
+        for wake in self._core.wakers:
+            wake()
+        return super().connect(receiver, sender, weak=False)
+
+    def disconnect(self, receiver: Callable[..., Any], sender: Any = ANY) -> None:
+        """Later events are not kept for it. Deliveries already recorded wait until it is back, or is removed."""
+        for name in [name for name, connected in self._names.items() if connected == receiver]:
+            self._core.database.write(
+                partial(registry.remove_listeners, kinds=[SUBSCRIBER], name=name, event=self.name)
+            )
+            del self._names[name], self._handlers.subscribers[lanes.subscriber_name(self.name, name)]
+        super().disconnect(receiver, sender)

@@ -1,0 +1,321 @@
+"""The scheduler as a program uses it. It needs no worker."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import date, datetime, timedelta
+from functools import partial
+from itertools import islice
+from typing import Any, Self, TypeVar, Unpack
+
+from sqlalchemy import URL, Engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from bpmn_schedule.errors import NotFound, StorageError, invalid, quote
+from bpmn_schedule.model.action import SUBSCRIBER, Action, Task
+from bpmn_schedule.model.firing import Firing, FiringState
+from bpmn_schedule.model.policy import MICROSECOND, Retry, read_retry
+from bpmn_schedule.model.schedule import Change, Schedule, ScheduleState
+from bpmn_schedule.model.values import read_name, read_optional_name
+from bpmn_schedule.scheduler import control, declaring, queue, status
+from bpmn_schedule.scheduler.calendars import Calendars
+from bpmn_schedule.scheduler.commands import Acting, Options, Reference
+from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.handlers import EventSignal, FailurePolicy, Handlers, Interceptor, TaskHandler
+from bpmn_schedule.scheduler.instances import Instances
+from bpmn_schedule.scheduler.ledger import Ledger
+from bpmn_schedule.scheduler.paging import paged
+from bpmn_schedule.scheduler.queue import Why
+from bpmn_schedule.scheduler.request import Caller, Request
+from bpmn_schedule.scheduler.status import Health, Limit, Status
+from bpmn_schedule.storage import firings, instances, leases, listings, registry, schedules
+from bpmn_schedule.storage.database import Clock, Database, Joinable
+from bpmn_schedule.storage.dialects import SQLITE, is_outage
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import Timing, moment, read_duration
+from bpmn_schedule.timing.values import read_choice, read_integer
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_I = TypeVar("_I", bound=Interceptor)
+
+
+class Scheduler(Acting):
+    """Durable schedules in a database, given as a URL or a SQLAlchemy Engine. An empty one is set up on first use.
+
+    `schema` keeps the tables in another schema. `retention` sets, for all who use this database, how long ended work
+    is kept. Without `clock`, time is the database's.
+    """
+
+    def __init__(
+        self,
+        database: str | URL | Engine,
+        *,
+        clock: Clock | None = None,
+        schema: str | None = None,
+        retention: timedelta | str | None = None,
+    ) -> None:
+        super().__init__(Core(Database(database, clock, read_optional_name(schema, "schema"))), Caller())
+        self.signals, self.codec = self.core.signals, self.core.codec
+        self.calendars, self.instances = Calendars(self.core), Instances(self.core)
+        self.handlers = Handlers()
+        self._events: dict[str, EventSignal] = {}
+        try:
+            self.core.database.prepare()
+        except SQLAlchemyError as error:
+            # A server that is down now is tried again at each use, so that a worker can start before it.
+            if not is_outage(error) or self.core.database.family == SQLITE:
+                raise StorageError(self.core.database.describe_failure(error), parameter="database") from error
+        if retention is not None:
+            self.retention = retention
+
+    @staticmethod
+    def migrate(database: str | URL | Engine, *, schema: str | None = None) -> None:
+        """Set up the tables, or bring those of an older release up to date."""
+        with closing(Database(database, None, schema)) as opened:
+            opened.prepare(upgrade=True)
+
+    def close(self) -> None:
+        """Close the connections, unless the Engine was the caller's."""
+        self.core.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def engine(self) -> Engine:
+        return self.core.database.engine
+
+    def now(self) -> datetime:
+        return moment(self.core.database.now())
+
+    @property
+    def retention(self) -> timedelta:
+        return self.core.database.read(partial(registry.get_setting, name=registry.RETENTION)) * MICROSECOND
+
+    @retention.setter
+    def retention(self, period: timedelta | str) -> None:
+        span = read_duration(period, "retention")
+        if not timedelta(0) <= span <= timedelta(days=36_500):
+            raise invalid("retention", period, "is out of range. Give a duration of up to 100 years.")
+        self.core.database.write(partial(registry.set_setting, name=registry.RETENTION, value=span // MICROSECOND))
+
+    def task(
+        self,
+        task: str,
+        /,
+        timing: Timing | str | None = None,
+        *,
+        data: Any = None,
+        on_failure: Retry | int | FailurePolicy | None = None,
+        on_dead: str = "retry",
+        **options: Unpack[Options],
+    ) -> Callable[[_F], _F]:
+        """Register a function, plain or async, that takes the firing. It runs at least once for each.
+
+        With a timing, workers declare its schedule under the task's name when they start. `on_failure` applies where
+        a schedule has no `retry`. With `on_dead="fail"`, a firing whose worker died is failed instead of run again.
+        """
+        name = read_name(task, "task")
+        retry = on_failure if on_failure is None or callable(on_failure) else read_retry(on_failure)
+        on_dead = read_choice(on_dead, "on_dead", ("retry", "fail"))
+        if timing is None and (options or data is not None):
+            raise invalid("timing", None, f"is missing, so {next(iter(options), 'data')} has no schedule to apply to.")
+        if timing is not None:
+            key = options["key"] = options.get("key") or name
+            Request(self.codec, self.caller, timing, Task(name, data), dict(options))
+
+        def register(function: _F) -> _F:
+            if name in self.handlers.tasks:
+                raise invalid("task", name, "is already registered. Give each task a name of its own.")
+            self.handlers.tasks[name] = TaskHandler(function, retry, on_dead)
+            if timing is not None:
+                self.handlers.declarations[key] = partial(self.declare, timing, Task(name, data), **options)
+            return function
+
+        return register
+
+    def declare(
+        self, timing: Timing | str, action: Action, *, connection: "Joinable | None" = None, **options: Unpack[Options]
+    ) -> None:
+        """Make sure that a keyed schedule exists as declared: once however often, moved when the declaration changes,
+        cancelled by the timing `-`. Unlike `create`, it does not start again a schedule that has run its course.
+        """
+        caller = Caller(by="its declaration")
+        request = Request(self.codec, caller, timing, action, dict(options))
+        if request.key is None or request.owner:
+            raise invalid("key", options.get("key"), "is not a global key, which a declaration needs.")
+        self._apply(lambda ledger: declaring.declare(ledger, request, caller, revive=True), connection)
+
+    def event(self, name: str) -> EventSignal:
+        """The blinker signal of a custom event. A receiver takes the firing, and runs at least once for each."""
+        name = read_name(name, "event")
+        return self._events.setdefault(name, EventSignal(name, self.core, self.handlers))
+
+    def intercept(self, interceptor: _I) -> _I:
+        """Wrap all that workers run: `interceptor(firing, proceed)` calls `proceed()`. The first one is outermost."""
+        self.handlers.interceptors.append(interceptor)
+        return interceptor
+
+    def subscribers(self) -> list[tuple[str, str]]:
+        """The event and name of each subscriber in the database."""
+        return [
+            (each.event, each.name) for each in self.core.database.read(registry.listeners) if each.kind == SUBSCRIBER
+        ]
+
+    def remove_subscriber(self, event: str, name: str, *, connection: "Joinable | None" = None) -> int:
+        """Forget a subscriber that is gone for good, and cancel its deliveries. Returns their number."""
+        event, name = read_name(event, "event"), read_name(name, "name")
+
+        def work(ledger: Ledger) -> int:
+            assert ledger.tx is not None
+            undelivered = firings.lock_undelivered(ledger.tx, name, event)
+            if not registry.remove_listeners(ledger.tx, [SUBSCRIBER], name, event) and not undelivered:
+                raise NotFound(f"The event {quote(event)} has no subscriber {quote(name)}.", parameter="name")
+            control.cancel_firings(ledger.tx, undelivered)
+            return len(undelivered)
+
+        return self._apply(work, connection)
+
+    def schedules(
+        self,
+        *,
+        state: str | None = None,
+        key: str | None = None,
+        name: str | None = None,
+        process: str | None = None,
+        linked_resource: str | None = None,
+        instance: str | None = None,
+        task: str | None = None,
+        event: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        newest_first: bool = False,
+        connection: "Joinable | None" = None,
+    ) -> Iterator[Schedule]:
+        """Those that match every filter, oldest first. `instance` is their creator; `after` is the last id seen."""
+        state = None if state is None else read_choice(state, "state", [state.value for state in ScheduleState])
+        given = {"name": name, "process": process, "linked_resource": linked_resource, "creator": instance}
+        filters = {column: read_optional_name(value, column) for column, value in given.items()}
+        filters |= {"kind": "task" if task else event and "event", "target": read_optional_name(task or event, "task")}
+        key = read_optional_name(key, "key")
+
+        def fetch(tx: Transaction, page: listings.Page) -> list[Schedule]:
+            records = listings.schedule_page(tx, page, state, key, **filters)
+            unfinished = Ledger(self.core, tx.now, tx).unfinished(records)
+            return [Schedule(record, self.codec, unfinished=record.id in unfinished) for record in records]
+
+        return paged(self.core.database, fetch, limit, after, newest_first, connection)
+
+    def changes(self, schedule: Reference, limit: int = 100) -> list[Change]:
+        """Who paused, resumed, changed or cancelled a schedule, newest first."""
+        rows = self.core.database.read(partial(schedules.changes, id=self.get(schedule).id, most=limit))
+        return [Change(moment(time), what, by) for time, what, by in rows]
+
+    def backfill(
+        self,
+        schedule: Reference,
+        start: datetime | date | str,
+        end: datetime | date | str,
+        *,
+        force: bool = False,
+        by: str | None = None,
+        connection: "Joinable | None" = None,
+    ) -> list[Firing]:
+        """Queue, in order, the times of a past range that have not fired. A bare `end` date covers its day."""
+        caller = self._as(None, by)
+        return self._apply(
+            lambda ledger: control.backfill(
+                ledger, ledger.find(schedule, caller), start, end, caller.actor, force=force
+            ),
+            connection,
+        )
+
+    def repair(self, schedule: Reference, *, by: str | None = None, connection: "Joinable | None" = None) -> Schedule:
+        """Let a parked schedule fire again, once whatever made its row unreadable is mended."""
+        return self._control(control.unpark, schedule, self._as(None, by), connection)
+
+    def firings(
+        self,
+        *,
+        schedule: Reference | None = None,
+        state: str | None = None,
+        instance: str | None = None,
+        parent: str | None = None,
+        deliveries: bool = False,
+        limit: int | None = None,
+        after: str | None = None,
+        newest_first: bool = False,
+        connection: "Joinable | None" = None,
+    ) -> Iterator[Firing]:
+        """Schedules' firings, oldest first. With `deliveries`, also the deliveries of events and what was started or
+        sent by hand; those are always among the waiting and the failed, and those of a `parent` or an `instance`.
+        """
+        state = None if state is None else read_choice(state, "state", [state.value for state in FiringState])
+        filters = {
+            "schedule_id": None if schedule is None else self.get(schedule, connection=connection).id,
+            "instance_id": read_optional_name(instance, "instance"),
+            "parent_id": read_optional_name(parent, "parent"),
+        }
+        deliveries = deliveries or bool(instance or parent) or state in ("waiting", "failed")
+
+        def fetch(tx: Transaction, page: listings.Page) -> list[Firing]:
+            return queue.views(self.core, tx, listings.firing_page(tx, page, state, deliveries=deliveries, **filters))
+
+        return paged(self.core.database, fetch, limit, after, newest_first, connection)
+
+    def queue(self, *, process: str | None = None, limit: int | None = None) -> Iterator[Firing]:
+        """All that waits: starts in the order in which they will be admitted, then the rest."""
+        return islice(queue.in_order(self.core, read_optional_name(process, "process")), limit)
+
+    def why(self, firing: Firing | str) -> Why:
+        id = _firing_id(firing)
+        return self.core.database.read(lambda tx: queue.explain(self.core, tx, queue.find(tx, id)))
+
+    def retry(self, firing: Firing | str, *, connection: "Joinable | None" = None) -> Firing:
+        """Queue a failed firing again, or end a waiting one's back-off."""
+        return self._intervene(queue.retry, "retried", _firing_id(firing), connection)
+
+    def discard(self, firing: Firing | str, *, connection: "Joinable | None" = None) -> Firing:
+        """Cancel one waiting or failed firing. Its schedule goes on."""
+        return self._intervene(queue.discard, "discarded", _firing_id(firing), connection)
+
+    def _intervene(
+        self, act: Callable[[Ledger, Any], None], verb: str, id: str, connection: "Joinable | None"
+    ) -> Firing:
+        def work(ledger: Ledger) -> Firing:
+            record = queue.lock_for_operator(ledger, id, verb)
+            act(ledger, record)
+            return ledger.read(partial(queue.views, self.core, records=[record]))[0]
+
+        return self._apply(work, connection)
+
+    def set_limit(
+        self, maximum: int | None, process: str | None = None, *, connection: "Joinable | None" = None
+    ) -> None:
+        """Limit the open instances of a process, or of all. None lifts the limit; 0 holds every start."""
+        maximum = None if maximum is None else read_integer(maximum, "limit", 0, 10**9)
+        name = read_optional_name(process, "process") or instances.OVERALL
+
+        def work(tx: Transaction) -> None:
+            instances.set_limit(tx, name, maximum)
+            self.core.wake(tx)
+
+        self.core.database.write(work, connection)
+
+    def limits(self) -> list[Limit]:
+        return self.core.database.read(status.limits)
+
+    def health(self) -> Health:
+        try:
+            return status.health_of(self.core.database.read(lambda tx: status.lateness(tx, leases.heads(tx))))
+        except (SQLAlchemyError, StorageError) as error:
+            return Health(False, self.core.database.describe_failure(error))
+
+    def status(self) -> Status:
+        return self.core.database.read(status.read_status)
+
+
+def _firing_id(firing: Firing | str) -> str:
+    return read_name(firing.id if isinstance(firing, Firing) else firing, "firing")

@@ -1,0 +1,70 @@
+"""From a stored timing and the stored calendars to the timing's arithmetic."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import orjson
+
+from bpmn_schedule.errors import invalid
+from bpmn_schedule.model.schedule import ScheduleRecord, stored_timing
+from bpmn_schedule.storage import registry
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import Calendar, Series, public_calendar
+
+
+def calendar_id(name: str) -> str:
+    """Calendar names ignore letter case, and how their words are joined."""
+    return "-".join(name.upper().replace("_", " ").replace("-", " ").replace("/", " ").split())
+
+
+class CalendarSet:
+    """The stored calendars at one moment. One that has a public calendar's name stands in for it."""
+
+    def __init__(self, stored: Mapping[str, tuple[str, str]]) -> None:
+        self.stored = stored
+        self.get = lru_cache(maxsize=1024)(self._get)
+        self.series = lru_cache(maxsize=4096)(self._series)
+
+    def _get(self, name: str, within: tuple[str, ...] = ()) -> Calendar:
+        id = calendar_id(name)
+        if id not in self.stored or within[-1:] == (id,):
+            return public_calendar(name)
+        if id in within:
+            raise invalid("base", name, "is itself based on this calendar. Choose another base.")
+        written, definition = self.stored[id]
+        return Calendar.load(written, orjson.loads(definition), lambda base: self.get(base, (*within, id)))
+
+    def _series(self, timing_text: str) -> Series:
+        timing = stored_timing(timing_text)
+        return timing.series(self.get(timing.calendar) if timing.calendar else None)
+
+    def built_on(self, id: str) -> set[str]:
+        """A calendar, and all that have it as a base at any remove."""
+        bases = {each: calendar_id(orjson.loads(text).get("base", "")) for each, (_, text) in self.stored.items()}
+        found = {id}
+        while more := {each for each, base in bases.items() if base in found} - found:
+            found |= more
+        return found
+
+
+_NO_CALENDARS = CalendarSet({})
+
+
+class SeriesCache:
+    def __init__(self) -> None:
+        self._latest = (0, _NO_CALENDARS)
+
+    def calendars(self, tx: Transaction, *, lock: bool = False) -> CalendarSet:
+        """With `lock`, no calendar is edited until the transaction ends, so the edit will see what it creates."""
+        version, latest = registry.get_setting(tx, registry.CALENDARS_VERSION, lock=lock), self._latest
+        if version != latest[0]:
+            latest = self._latest = (version, CalendarSet(registry.calendars(tx)))
+        return latest[1]
+
+    def reader(self, calendars: Callable[[], CalendarSet]) -> Callable[[ScheduleRecord], Series]:
+        """A function from record to series, which asks for the calendars only when one is needed."""
+
+        def series_of(record: ScheduleRecord) -> Series:
+            return (calendars() if record.calendar else _NO_CALENDARS).series(record.timing)
+
+        return series_of

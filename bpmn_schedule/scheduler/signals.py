@@ -1,0 +1,49 @@
+"""Lifecycle signals."""
+
+import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from blinker import Signal
+
+from bpmn_schedule.storage.transaction import Transaction
+
+_log = logging.getLogger("bpmn_schedule")
+
+
+class Signals:
+    """blinker signals, sent after the commit in the process that made the change. A receiver gets the schedule, firing
+    or instance as its one argument; what it raises is logged. They are for watching: a crash can lose one.
+    """
+
+    def __init__(self) -> None:
+        self.schedule_created = Signal()
+        self.schedule_changed = Signal()
+        self.schedule_paused = Signal()
+        self.schedule_resumed = Signal()
+        self.schedule_cancelled = Signal()
+        self.schedule_completed = Signal()
+        self.firing_queued = Signal("A firing was recorded and not run at once.")
+        self.firing_started = Signal()
+        self.firing_done = Signal()
+        self.firing_failed = Signal("An attempt failed. The firing's state says whether it will be retried.")
+        self.firing_skipped = Signal()
+        self.firing_interrupted = Signal("Its worker died.")
+        self.instance_started = Signal()
+        self.instance_failed = Signal()
+        self.instance_ended = Signal()
+
+
+def announce(tx: Transaction, signal: Signal, subjects: Callable[[], Iterable[object]]) -> None:
+    """Send after the commit. The subjects are built only if somebody listens."""
+    if signal.receivers:
+        tx.after_commit.append(partial(_send, signal, list(subjects())))
+
+
+def _send(signal: Signal, subjects: list[object]) -> None:
+    for subject in subjects:
+        for receiver in signal.receivers_for(subject):
+            try:
+                receiver(subject)
+            except Exception:
+                _log.exception("A receiver of a lifecycle signal raised an error.")

@@ -1,0 +1,135 @@
+"""Whether the work is being done."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Final
+
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.action import START
+from bpmn_schedule.model.firing import FAILED, WAITING
+from bpmn_schedule.model.policy import MICROSECOND
+from bpmn_schedule.scheduler.admission import glance_at_room
+from bpmn_schedule.storage import instances, leases, listings, registry
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import describe_duration, moment
+
+# Counting stops here, so that looking costs the same however much is stored.
+COUNT_CAP: Final = 10_000
+_OVERDUE = timedelta(minutes=1)
+_MINUTES_SHOWN = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """Not ok when the database cannot be reached, or work that could run has been due for over a minute."""
+
+    ok: bool
+    problem: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerStatus:
+    name: str
+    started_at: datetime
+    seen_at: datetime
+    alive: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Minute:
+    time: datetime
+    done: int
+    failed: int
+    waiting: int
+    mean_lateness: timedelta
+    max_lateness: timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """`process` is None for the overall limit."""
+
+    process: str | None
+    maximum: int
+    open: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    time: datetime
+    health: Health
+    # How long the oldest work that could run has been due.
+    lateness: timedelta
+    workers: list[WorkerStatus]
+    # Each at most COUNT_CAP.
+    active_schedules: int
+    paused_schedules: int
+    waiting_firings: int
+    failed_firings: int
+    running_instances: int
+    failed_instances: int
+    limits: list[Limit]
+    # Tasks that have schedules, and subscribers that have deliveries, but that no running worker has.
+    unknown: list[str]
+    minutes: list[Minute]
+
+
+def lateness(tx: Transaction, heads: leases.Heads) -> timedelta:
+    starts = {lane.name for lane in map(lanes.read_lane, heads.firings) if lane.family == START}
+    room = glance_at_room(tx, starts)
+    times = [*heads.schedules.values(), heads.retry, heads.expiry]
+    for text, time in heads.firings.items():
+        lane = lanes.read_lane(text)
+        if lane.family != START or room.free(lane.name) > 0:
+            times.append(time)
+    return max(0, tx.now - min((time for time in times if time is not None), default=tx.now)) * MICROSECOND
+
+
+def health_of(late: timedelta) -> Health:
+    if late <= _OVERDUE:
+        return Health(True)
+    return Health(False, f"Work has been due for {describe_duration(timedelta(seconds=late // timedelta(seconds=1)))}.")
+
+
+def limits(tx: Transaction) -> list[Limit]:
+    found = instances.limits(tx)
+    taken = instances.count_open(tx, found)
+    return [Limit(process or None, maximum, taken[process]) for process, maximum in found.items()]
+
+
+def read_status(tx: Transaction) -> Status:
+    heads, workers = leases.heads(tx), registry.workers(tx)
+    late = lateness(tx, heads)
+    offered = {route for worker in workers if worker.expires_at >= tx.now for route in worker.routes}
+    wanted = {lanes.read_lane(lane).route for lane in (*heads.schedules, *heads.firings)}
+    figures = registry.figures_since(tx, tx.now - _MINUTES_SHOWN * 60_000_000)
+    return Status(
+        moment(tx.now),
+        health_of(late),
+        late,
+        [WorkerStatus(w.name, moment(w.started_at), moment(w.seen_at), w.expires_at >= tx.now) for w in workers],
+        listings.count_schedules(tx, "active", COUNT_CAP),
+        listings.count_schedules(tx, "paused", COUNT_CAP),
+        listings.count_firings(tx, WAITING, COUNT_CAP),
+        listings.count_firings(tx, FAILED, COUNT_CAP),
+        listings.count_instances(tx, "running", COUNT_CAP),
+        listings.count_instances(tx, "failed", COUNT_CAP),
+        limits(tx),
+        sorted(
+            " ".join(route.replace(":", " ", 1).split("\t")) for route in wanted if not lanes.covers(offered, route)
+        ),
+        [
+            Minute(
+                moment(each.time),
+                each.done,
+                each.failed,
+                each.waiting,
+                each.lateness_total // max(1, each.done) * MICROSECOND,
+                each.lateness_max * MICROSECOND,
+            )
+            for each in figures
+        ],
+    )

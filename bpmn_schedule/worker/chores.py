@@ -1,0 +1,119 @@
+"""What a worker does besides firing: announcing itself, keeping figures, cleaning up and reconciling."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from bpmn_schedule.errors import NotFound
+from bpmn_schedule.model.firing import WAITING, FiringRecord
+from bpmn_schedule.model.ids import new_id
+from bpmn_schedule.scheduler.scheduler import Scheduler
+from bpmn_schedule.storage import cleanup, instances, listings, registry, versions
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.worker.adapter import HostAdapter
+from bpmn_schedule.worker.holdings import Holdings
+
+_log = logging.getLogger("bpmn_schedule")
+
+_MINUTE = 60_000_000
+_PRESENCE = 10_000_000
+_RECONCILE = 5 * _MINUTE
+_SWEEP = 60 * _MINUTE
+_DEPTH_CAP = 100_000
+
+
+class Chores:
+    """Each does a small piece at a time, between passes, so that none holds up a firing."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        host: HostAdapter | None,
+        holdings: Holdings,
+        name: str,
+        routes: Callable[[], list[str]],
+    ) -> None:
+        self._scheduler, self._host, self._holdings, self._name, self._routes = scheduler, host, holdings, name, routes
+        self._figures = registry.Figures()
+        self._present: registry.WorkerRecord | None = None
+        self._depth_time = 0
+        self._sweeps: list[cleanup.Sweep] = []
+        self._swept_to = ""
+        self._last_sweep = self._next_sweep = self._next_reconcile = 0
+        self._reconciled_to = ""
+
+    def count(self, settled: Sequence[FiringRecord], failed: int) -> None:
+        figures = self._figures
+        lateness = [
+            record.started_at - record.scheduled_time
+            for record in settled
+            if record.started_at and record.state in ("running", "done")
+        ]
+        figures.done, figures.failed = figures.done + len(lateness), figures.failed + failed
+        figures.lateness_total = min(figures.lateness_total + sum(lateness), 2**55)
+        figures.lateness_max = max(figures.lateness_max, max(lateness, default=0))
+
+    def announce(self, now: int) -> None:
+        if self._present is None or abs(now - self._present.seen_at) >= _PRESENCE:
+            self._holdings.transact(self._announce)
+            self._figures = registry.Figures(waiting=self._figures.waiting)
+
+    def _announce(self, tx: Transaction) -> None:
+        # Another release may have migrated the database since this worker started.
+        versions.check(tx)
+        id, started = (self._present.id, self._present.started_at) if self._present else (new_id(tx.now), tx.now)
+        self._present = registry.WorkerRecord(id, self._name, self._routes(), started, tx.now, tx.now + 3 * _PRESENCE)
+        registry.announce_worker(tx, self._present)
+        self._write_figures(tx)
+
+    def _write_figures(self, tx: Transaction) -> None:
+        figures = self._figures
+        figures.time = tx.now - tx.now % _MINUTE
+        if figures.time != self._depth_time:
+            self._depth_time, figures.waiting = figures.time, listings.count_firings(tx, WAITING, _DEPTH_CAP)
+        registry.add_figures(tx, figures)
+
+    def withdraw(self) -> None:
+        def work(tx: Transaction) -> None:
+            self._write_figures(tx)
+            if self._present:
+                registry.remove_worker(tx, self._present.id)
+
+        if self._present:
+            self._holdings.transact(work)
+            self._figures, self._present = registry.Figures(), None
+
+    def tidy(self, now: int, *, eager: bool) -> bool:
+        """Do one piece of what is due, and return whether more is left. `eager` sweeps whenever time has moved."""
+        if not self._sweeps and now >= (self._last_sweep + _MINUTE if eager else self._next_sweep):
+            self._sweeps, self._last_sweep = list(cleanup.SWEEPS), now
+        if self._sweeps:
+            self._holdings.transact(self._sweep)
+        if self._host and (self._reconciled_to or now >= self._next_reconcile):
+            self._reconcile(self._host)
+            self._next_reconcile = now + _RECONCILE
+        return bool(self._sweeps or self._reconciled_to)
+
+    def _sweep(self, tx: Transaction) -> None:
+        retention = registry.get_setting(tx, registry.RETENTION)
+        self._next_sweep = tx.now + min(max(retention // 10, 1_000_000), _SWEEP)
+        while self._sweeps and (stopped := self._sweeps[0](tx, tx.now - retention, self._swept_to)) is None:
+            self._swept_to = ""
+            del self._sweeps[0]
+        self._swept_to = stopped or ""
+
+    def _reconcile(self, host: HostAdapter) -> None:
+        """End the instances whose end the host never reported, since each would hold its slot for ever."""
+        if type(host).ended is HostAdapter.ended:
+            return
+        ids = self._holdings.transact(partial(instances.open_after, after=self._reconciled_to, most=500), write=False)
+        self._reconciled_to = ids[-1] if len(ids) == 500 else ""
+        try:
+            ended = host.ended(ids) if ids else ()
+        except Exception:
+            _log.exception("The host could not say which instances have ended.")
+            return
+        for id in ended:
+            with suppress(NotFound):
+                self._scheduler.instances.end(id)

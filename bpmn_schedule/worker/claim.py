@@ -1,0 +1,168 @@
+"""Claiming: locking due work and leasing it, a batch in one transaction."""
+
+from collections.abc import Collection, Sequence
+from heapq import merge
+
+from bpmn_schedule.model.firing import RUNNING, FiringRecord
+from bpmn_schedule.model.ids import new_id
+from bpmn_schedule.model.instance import OPEN, InstanceRecord, next_for
+from bpmn_schedule.model.lanes import read_lane
+from bpmn_schedule.scheduler import control
+from bpmn_schedule.scheduler.admission import Room, lock_room, slot_for
+from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.recording import Recorder
+from bpmn_schedule.storage import firings, instances, leases, schedules
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.worker.job import Job
+
+_Place = tuple[int, int, str]
+
+
+def _place(lane: str, time: int, id: str) -> _Place:
+    """Queue order: higher priority, then earlier time, then creation."""
+    return -read_lane(lane).priority, time, id
+
+
+def queue_place(firing: FiringRecord) -> _Place:
+    return _place(firing.lane, firing.scheduled_time, firing.id)
+
+
+class Claim:
+    """Each `take` method returns how many rows it dealt with, whether or not they became jobs."""
+
+    def __init__(self, core: Core, tx: Transaction, worker: str) -> None:
+        self._core, self._tx, self._worker = core, tx, worker
+        self.token = new_id(tx.now)
+        self.jobs: list[Job] = []
+        # Jobs for firings that were already stored, whose leases are yet to be written.
+        self._from_queue: list[Job] = []
+
+    def _lease(self, firing: FiringRecord) -> FiringRecord:
+        firing.state, firing.lease, firing.worker, firing.started_at = RUNNING, self.token, self._worker, self._tx.now
+        return firing
+
+    def _queue_job(self, firing: FiringRecord, instance: InstanceRecord | None = None) -> None:
+        firing.parked = False
+        job = Job(self._lease(firing), firing.data, instance=instance)
+        self.jobs.append(job)
+        self._from_queue.append(job)
+
+    def take_schedules(self, lane: str, most: int, *, run: bool) -> int:
+        """Record the due firings of a lane's schedules. With `run`, those that may run are born leased."""
+        records = schedules.lock_due(self._tx, lane, most)
+        if records:
+            recorder = Recorder(self._core, self._tx, records)
+            recorder.record_due()
+            if run:
+                lease = self._lease
+                self.jobs += [
+                    Job(lease(firing), s.data, s.policy, s.shape, s.memory) for firing, s in recorder.runnable
+                ]
+            recorder.write()
+        return len(records)
+
+    def take_firings(self, lane: str, most: int) -> int:
+        ready = firings.lock_ready(self._tx, lane, most)
+        for firing in ready:
+            self._queue_job(firing)
+        return len(ready)
+
+    def take_deliveries(self, lane: str, most: int) -> int:
+        return self._take_for_instances(firings.lock_ready(self._tx, lane, most))
+
+    def take_next_of(self, instance_id: str) -> int:
+        instances.fetch(self._tx, [instance_id], lock=True)
+        waiting = firings.mailboxes(self._tx, [instance_id]).get(instance_id, [])
+        ready = [firing.id for firing in waiting if not (firing.paused or firing.blocker or firing.retry_at)]
+        return self._take_for_instances(firings.lock_if_waiting(self._tx, ready))
+
+    def _take_for_instances(self, ready: Sequence[FiringRecord]) -> int:
+        """An instance takes one firing at a time, in its own order. The rest are parked until its next save."""
+        tx = self._tx
+        if not ready:
+            return 0
+        wanted = {str(firing.instance_id) for firing in ready}
+        locked = instances.lock_if_free(tx, wanted)
+        held_by_others = instances.fetch(tx, wanted - locked.keys())
+        mailboxes = firings.mailboxes(tx, [id for id, record in locked.items() if not record.busy_with])
+        heads = {id: next_for(locked[id], mailbox) for id, mailbox in mailboxes.items()}
+        parked, orphans, busy = [], [], []
+        for firing in ready:
+            id = str(firing.instance_id)
+            instance, head = locked.get(id), heads.get(id)
+            if id in held_by_others:
+                continue
+            if instance is None or instance.state not in OPEN:
+                orphans.append(firing)
+            elif head and head.id == firing.id:
+                instance.busy_with = firing.id
+                busy.append(instance)
+                self._queue_job(firing, instance)
+                del heads[id]
+            else:
+                firing.parked = True
+                parked.append(firing)
+        instances.save_busy(tx, busy)
+        firings.save_leases(tx, parked)
+        firings.unpark(tx, [head.id for head in heads.values() if head and head.parked])
+        control.cancel_firings(tx, orphans)
+        firings.release_followers(tx, [firing.id for firing in orphans])
+        return len(busy) + len(parked) + len(orphans)
+
+    def take_starts(self, lanes: Collection[str], most: int) -> int:
+        """Admit starts in queue order, across processes, as far as the limits allow. It is a claim's last step."""
+        tx = self._tx
+        room = lock_room(tx, {read_lane(lane).name for lane in lanes}, wait=False)
+        sizes = {lane: int(min(most, room.free(read_lane(lane).name))) for lane in lanes}
+        ready = list(
+            merge(*(firings.lock_ready(tx, lane, size) for lane, size in sizes.items() if size > 0), key=queue_place)
+        )
+        behind = self._next_in_order(room, ready, most)
+        admitted: list[InstanceRecord] = []
+        for firing in ready:
+            while behind and behind[-1][0] < queue_place(firing):
+                room.take(behind.pop()[1])
+            if len(admitted) < most and room.take(firing.target):
+                admitted.append(slot_for(firing, tx.now))
+                self._queue_job(firing, admitted[-1])
+        instances.insert(tx, admitted)
+        return len(admitted)
+
+    def _next_in_order(self, room: Room, ready: Sequence[FiringRecord], most: int) -> list[tuple[_Place, str]]:
+        """Starts that wait only for their schedule's previous start to be saved, last first.
+
+        Each keeps a slot free, or a later start of another schedule would take its turn.
+        """
+        if not room.limits or len(ready) == 0:
+            return []
+        ids = {firing.schedule_id for firing in ready if firing.schedule_id and not firing.failures}
+        rows = firings.next_in_order(self._tx, ids | instances.starting_schedules(self._tx), most)
+        return sorted(((_place(lane, time, id), process) for lane, time, id, process in rows), reverse=True)
+
+    def take_admitted(self, lane: str, most: int) -> int:
+        """Starts that kept their slots when their worker died."""
+        ready = firings.lock_ready(self._tx, lane, most)
+        slots = instances.fetch(self._tx, [str(firing.instance_id) for firing in ready])
+        for firing in ready:
+            self._queue_job(firing, slots[str(firing.instance_id)])
+        return len(ready)
+
+    def take_new_start(self, firing: FiringRecord) -> None:
+        """A manual start, for which the caller has made sure of a slot."""
+        slot = slot_for(firing, self._tx.now)
+        self.jobs.append(Job(self._lease(firing), firing.data, instance=slot))
+        instances.insert(self._tx, [slot])
+        firings.insert(self._tx, [firing])
+
+    def write(self, lease: int) -> None:
+        core, tx = self._core, self._tx
+        if not self.jobs:
+            return
+        firings.save_leases(tx, [job.firing for job in self._from_queue])
+        details = schedules.details(tx, {job.firing.schedule_id for job in self._from_queue if job.firing.schedule_id})
+        for job in self._from_queue:
+            if job.firing.schedule_id in details:
+                data, job.policy, job.shape, job.memory = details[job.firing.schedule_id]
+                job.data = job.data or data
+        leases.insert(tx, self.token, [job.firing.id for job in self.jobs], lease)
+        core.announce_firings(tx, core.signals.firing_started, (job.firing for job in self.jobs))

@@ -1,0 +1,116 @@
+"""One pass of a worker: settle what has finished, then claim more."""
+
+import threading
+import time
+from functools import partial
+
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.action import TASK
+from bpmn_schedule.scheduler.handlers import Handlers
+from bpmn_schedule.storage import firings
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.worker.adapter import HostAdapter
+from bpmn_schedule.worker.chores import Chores
+from bpmn_schedule.worker.claim import Claim
+from bpmn_schedule.worker.holdings import Holdings
+from bpmn_schedule.worker.job import Job, Outcome
+from bpmn_schedule.worker.pool import Pool
+from bpmn_schedule.worker.survey import Survey, survey, take
+
+_LARGEST_BATCH = 2000
+# A batch is sized to take about this long, so that a worker hoards nothing that others could be running.
+_BATCH_SECONDS = 0.1
+# Jobs that no thread has begun by then go back to the queue.
+_HOARDING_SECONDS = 1.0
+# How long results wait for the rest of their batch, so that they are settled together.
+_LINGER_SECONDS = 0.05
+
+
+class Loop:
+    def __init__(
+        self,
+        handlers: Handlers,
+        host: HostAdapter | None,
+        holdings: Holdings,
+        chores: Chores,
+        pool: Pool,
+        drained: threading.Event,
+    ) -> None:
+        self._handlers, self._host, self._holdings, self._chores = handlers, host, holdings, chores
+        self.pool, self._drained = pool, drained
+        self.unsettled: list[Job] = []
+        self.outstanding = 0
+        self.settled = 0
+        self.seen = Survey(0)
+        self._batch = 1
+        self._claimed_at = 0.0
+
+    def settle(self) -> None:
+        pool = self.pool
+        if pool.waiting and time.monotonic() - self._claimed_at > _HOARDING_SECONDS:
+            self.unsettled += pool.take_back()
+            self._batch = 1
+        jobs = self.unsettled
+        jobs += pool.take_finished()
+        if not jobs:
+            return
+        before, failed = len(jobs), {job.firing.id for job in jobs if job.outcome is Outcome.FAILED}
+        try:
+            settled = self._holdings.settle(jobs)
+        finally:
+            self.outstanding -= before - len(jobs)
+        self.settled += len(settled)
+        self._chores.count(
+            settled, sum(record.id in failed and record.state != "done" for record in settled) if failed else 0
+        )
+
+    def advance(self) -> bool:
+        """Returns whether anything was moved along."""
+        holdings = self._holdings
+        seen = self._look()
+        moved = 0
+        if seen.leases_expired:
+            moved += holdings.recover()
+        if seen.retries_due or seen.to_record:
+            moved += holdings.claim(partial(self._record, seen))[1]
+            seen = self._look()
+        if seen.sources and not self.pool.waiting and (free := self.pool.free) > 0:
+            moved += self._claim(seen, free)
+        return moved > 0
+
+    def _look(self) -> Survey:
+        self.seen = self._holdings.transact(partial(survey, handlers=self._handlers, host=self._host), write=False)
+        return self.seen
+
+    def _record(self, seen: Survey, claim: Claim, tx: Transaction) -> int:
+        moved = firings.end_backoffs(tx) if seen.retries_due else 0
+        for lane in seen.to_record:
+            if moved < _LARGEST_BATCH:
+                moved += claim.take_schedules(lane, _LARGEST_BATCH, run=False)
+        return moved
+
+    def _claim(self, seen: Survey, free: int) -> int:
+        room = max(self._batch, free)
+        careful = {
+            lanes.route(TASK, name): free for name, task in self._handlers.tasks.items() if task.on_dead == "fail"
+        }
+        jobs, handled = self._holdings.claim(lambda claim, _: take(claim, seen.sources, room, careful))
+        self.outstanding += len(jobs)
+        self._claimed_at = time.monotonic()
+        if jobs:
+            self._drained.clear()
+            self.pool.submit(jobs)
+            self.linger()
+        took, begun = time.monotonic() - self._claimed_at, len(jobs) - len(self.pool.waiting)
+        if handled >= room or took > _LINGER_SECONDS:
+            done = len(self.pool.finished) if jobs and begun else handled
+            self._batch = max(1, min(room * 8, _LARGEST_BATCH, int(done * _BATCH_SECONDS / max(took, 1e-6))))
+        return handled
+
+    def linger(self) -> None:
+        """Give the batch a moment to finish. A slow job costs the others no more than this."""
+        if not self.pool.size:
+            self.pool.work_inline(_LINGER_SECONDS)
+            return
+        if self._drained.wait(_LINGER_SECONDS):
+            self._drained.clear()

@@ -1,0 +1,138 @@
+"""Running one job's code, with no transaction open."""
+
+import inspect
+import logging
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from bpmn_schedule.errors import InvalidState
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
+from bpmn_schedule.model.firing import Firing
+from bpmn_schedule.model.policy import MICROSECOND, Retry, load_policy
+from bpmn_schedule.model.schedule import ONE_OFF
+from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.handlers import Handlers
+from bpmn_schedule.worker.active import ActiveFiring
+from bpmn_schedule.worker.adapter import HostAdapter, LeaseLost, Step
+from bpmn_schedule.worker.job import Job, Outcome
+
+_log = logging.getLogger("bpmn_schedule")
+_FOR_EVER = Retry()
+
+
+class Runner:
+    def __init__(
+        self,
+        core: Core,
+        handlers: Handlers,
+        host: HostAdapter | None,
+        wait_for: Callable[[Awaitable[object]], object],
+        failure_level: int,
+    ) -> None:
+        self._core, self._handlers, self._host = core, handlers, host
+        self._wait_for, self._failure_level = wait_for, failure_level
+        self.stopping = threading.Event()
+
+    def run(self, job: Job) -> None:
+        """Set the job's outcome. Only KeyboardInterrupt escapes, and leaves the job to be handed back."""
+        firing = ActiveFiring(job, self._core, self.stopping)
+        try:
+            if self._handlers.interceptors:
+                self._intercepted(job, firing)
+            else:
+                self._call(job, firing)
+            if job.effects:
+                firing.seal()
+        except KeyboardInterrupt:
+            job.outcome = Outcome.RETURNED
+            raise
+        except BaseException as error:
+            self.fail(job, error)
+        if job.effects and job.effects.draft.met_outage:
+            job.outcome = Outcome.RETURNED
+
+    def _intercepted(self, job: Job, firing: ActiveFiring) -> None:
+        proceed: Callable[[], object] = partial(self._call, job, firing)
+        for interceptor in reversed(self._handlers.interceptors):
+            proceed = partial(interceptor, firing, proceed)
+        proceed()
+        if job.outcome is Outcome.RETURNED:
+            if job.instance:
+                raise InvalidState("An interceptor kept a step of an instance from running, or hid its error.")
+            job.outcome = Outcome.DONE
+
+    def _call(self, job: Job, firing: ActiveFiring) -> None:
+        record = job.firing
+        if record.kind == TASK:
+            task = self._handlers.tasks[record.target]
+            if record.interruptions and task.on_dead == "fail":
+                raise WorkerDied("Its worker died, and the task's on_dead is 'fail'.")
+            result = task.function(firing)
+        elif record.kind == SUBSCRIBER:
+            result = self._handlers.subscribers[lanes.subscriber_name(record.target, str(record.recipient))](firing)
+        else:
+            self._step(job, firing)
+            return
+        if result is not None and inspect.isawaitable(result):
+            self._wait_for(result)
+        job.outcome = Outcome.DONE
+
+    def _step(self, job: Job, firing: ActiveFiring) -> None:
+        assert self._host is not None
+        step, taken = Step(self._core, job, firing, self._wait_for), True
+        if job.firing.kind == START:
+            self._host.start(step)
+        else:
+            taken = self._host.deliver(step)
+        if step.committed:
+            # The lease is gone if the host's transaction committed, and then this outcome is never written.
+            self._failed(job, InvalidState("The host called step.commit, but its transaction did not commit."))
+        else:
+            job.outcome = Outcome.DONE if taken else Outcome.DECLINED
+
+    def fail(self, job: Job, error: BaseException) -> None:
+        record = job.firing
+        self._failed(job, error)
+        if not isinstance(error, LeaseLost) and not job.attended:
+            then = "It is marked failed." if job.delay is None else f"Retrying in {job.delay / 1e6:g} s."
+            _log.log(
+                self._failure_level,
+                "Firing %s of %s %r failed. %s",
+                record.id,
+                record.kind,
+                record.target,
+                then,
+                exc_info=error,
+            )
+
+    def _failed(self, job: Job, error: BaseException) -> None:
+        job.outcome, job.error = Outcome.FAILED, error
+        try:
+            delay = self._delay(job, error)
+            job.delay = None if delay is None else min(max(0, delay // MICROSECOND), 10**15)
+        except Exception:
+            _log.exception(
+                "The failure policy of firing %s cannot be applied, so it backs off as usual.", job.firing.id
+            )
+            job.delay = (_FOR_EVER.after(job.firing.failures + 1) or _FOR_EVER.max_delay) // MICROSECOND
+
+    def _delay(self, job: Job, error: BaseException) -> timedelta | None:
+        record = job.firing
+        if isinstance(error, WorkerDied):
+            return None
+        task = self._handlers.tasks.get(record.target) if record.kind == TASK else None
+        policy = (job.policy and load_policy(job.policy).retry) or (task and task.retry)
+        if not policy:
+            # A recurring task's next firing is its retry.
+            return None if task and job.shape != ONE_OFF else _FOR_EVER.after(record.failures + 1)
+        if isinstance(policy, Retry):
+            return policy.after(record.failures + 1)
+        return policy(Firing(replace(record, failures=record.failures + 1), self._core.codec, job.data), error)
+
+
+class WorkerDied(InvalidState):
+    """The error of a firing that is not run again after its worker's death."""

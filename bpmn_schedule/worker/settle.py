@@ -1,0 +1,202 @@
+"""Settling: writing the outcomes of a batch of jobs in one transaction, each guarded by its lease."""
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.action import CONTINUE, EVENT, START
+from bpmn_schedule.model.due import plan
+from bpmn_schedule.model.firing import CANCELLED, DONE, FAILED, SKIPPED, WAITING, FiringRecord, Reason
+from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord, waits_for_catch
+from bpmn_schedule.model.policy import MICROSECOND, Retry, load_policy
+from bpmn_schedule.model.schedule import AFTER_OUTCOME, PAUSED
+from bpmn_schedule.model.schedule import CANCELLED as SCHEDULE_CANCELLED
+from bpmn_schedule.model.values import error_text
+from bpmn_schedule.scheduler import control, saving
+from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.ledger import Ledger
+from bpmn_schedule.scheduler.recording import announce_completed, announce_states
+from bpmn_schedule.storage import firings, instances
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.worker.job import Effects, Job, Outcome
+
+_BACKOFF = Retry()
+
+
+def settle(core: Core, tx: Transaction, jobs: Sequence[Job]) -> list[FiringRecord]:
+    """Returns the firings as settled. One whose lease has passed to another worker is left out, and nothing of it is
+    written. The jobs are not changed, so the transaction can be tried again.
+    """
+    plain: dict[str, list[FiringRecord]] = {}
+    others = []
+    for job in jobs:
+        if job.outcome is Outcome.DONE and not job.effects and not job.instance and job.shape != AFTER_OUTCOME:
+            plain.setdefault(job.firing.lease or "", []).append(job.firing)
+        else:
+            others.append(job)
+    settled = _Settlement(core, tx).run(others) if others else []
+    for token, records in plain.items():
+        ids = [record.id for record in records]
+        held = firings.finish_held(tx, ids, token)
+        firings.release_followers(tx, held)
+        done = records if held is ids else [record for record in records if record.id in held]
+        if core.signals.firing_done.receivers or core.signals.schedule_completed.receivers:
+            finished = [replace(record, state=DONE, ended_at=tx.now) for record in done]
+            announce_states(core, tx, finished)
+            announce_completed(core, tx, finished)
+        settled += done
+    return settled
+
+
+def _by_lease(jobs: Iterable[Job]) -> dict[str, list[str]]:
+    ids: dict[str, list[str]] = {}
+    for job in jobs:
+        ids.setdefault(job.firing.lease or "", []).append(job.firing.id)
+    return ids
+
+
+class _Settlement:
+    """The jobs that touch more than their own row."""
+
+    def __init__(self, core: Core, tx: Transaction) -> None:
+        self._core, self._tx = core, tx
+        self._ledger = Ledger(core, tx.now, tx)
+        self._saves: list[tuple[InstanceRecord, InstanceRecord]] = []
+        self._letters: list[tuple[FiringRecord, str | None]] = []
+        self._freed: list[str] = []
+        self._renamed: list[InstanceRecord] = []
+
+    def run(self, jobs: Sequence[Job]) -> list[FiringRecord]:
+        core, tx, ledger = self._core, self._tx, self._ledger
+        locked = self._lock(jobs)
+        held = {(token, id) for token, ids in _by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
+        settled = [
+            (job, self._settle(job, locked.get(job.firing.instance_id or "")))
+            for job in jobs
+            if (job.firing.lease, job.firing.id) in held
+        ]
+        records = [record for _, record in settled]
+        ended = [record for record in records if record.ended_at is not None]
+        for record in ended:
+            control.follow_outcome(ledger, record)
+        firings.save(tx, records)
+        firings.delete(tx, [record.id for job, record in settled if job.attended and record.state != DONE])
+        instances.drop_slots(tx, self._freed)
+        instances.insert(tx, self._renamed)
+        if self._letters:
+            saving.post(core, tx, self._letters)
+        saving.save_instances(ledger, self._saves)
+        started = [new.firing_id for new, old in self._saves if old.state == STARTING and new.state in OPEN]
+        firings.release_followers(tx, [record.id for record in ended if record.schedule_id], [*filter(None, started)])
+        ledger.flush()
+
+        announce_states(core, tx, ended)
+        for outcome, signal in (
+            (Outcome.FAILED, core.signals.firing_failed),
+            (Outcome.INTERRUPTED, core.signals.firing_interrupted),
+        ):
+            core.announce_firings(tx, signal, [record for job, record in settled if job.outcome is outcome])
+        announce_completed(core, tx, ended)
+        return records
+
+    def _lock(self, jobs: Sequence[Job]) -> dict[str, InstanceRecord]:
+        """Everything that the jobs will write, in the one order that avoids deadlocks, and in few statements."""
+        ledger = self._ledger
+        effects = [job.effects for job in jobs if job.effects and job.outcome is Outcome.DONE]
+        if wanted := {key: id for each in reversed(effects) for key, id in each.draft.rehearsal.wanted.items()}:
+            ledger.reserve(wanted)
+        touched = [id for each in effects for id in each.draft.rehearsal.stored_ids()]
+        ledger.load([*touched, *(job.firing.schedule_id for job in jobs if _needs_schedule(job))])
+        ending = [each.instance.id for each in effects if each.instance and each.instance.state not in OPEN]
+        saving.lock_before_ending(ledger, ending)
+        return instances.fetch(self._tx, {job.firing.instance_id for job in jobs if job.firing.instance_id}, lock=True)
+
+    def _settle(self, job: Job, instance: InstanceRecord | None) -> FiringRecord:
+        firing, now = copy(job.firing), self._tx.now
+        if firing.instance_id and (instance is None or instance.ended_at is not None):
+            firing.state, firing.ended_at = CANCELLED, now
+        elif job.outcome is Outcome.DONE:
+            firing.state, firing.ended_at = DONE, now
+            self._succeed(firing, job.effects, instance)
+        else:
+            self._put_back(job, firing)
+            if instance and firing.kind == START:
+                self._keep_or_free_slot(job, firing, instance)
+            elif instance:
+                failure = {"state": "failed", "error": firing.error} if job.outcome is Outcome.FAILED else {}
+                self._saves.append((replace(instance, busy_with=None, **failure), instance))  # type: ignore[arg-type]
+        return firing
+
+    def _succeed(self, firing: FiringRecord, effects: Effects | None, instance: InstanceRecord | None) -> None:
+        ledger, now = self._ledger, self._tx.now
+        saved = None
+        if instance:
+            saved = copy(effects.instance) if effects and effects.instance else replace(instance, state="running")
+            saved.busy_with = saved.error = None
+            if saved.id != instance.id:
+                self._freed.append(instance.id)
+                self._renamed.append(replace(instance, id=saved.id))
+            firing.instance_id, firing.version = saved.id, saved.version if firing.kind == START else None
+            self._saves.append((saved, instance))
+        if effects is None:
+            return
+        effects.draft.replay(ledger)
+        sender = saved.id if saved else None
+        self._letters += [(saving.letter(now, EVENT, event, data, None), sender) for event, data in effects.letters]
+        if saved and effects.unfinished:
+            self._letters.append((saving.letter(now, CONTINUE, saved.process, None, saved), None))
+        record = ledger.records.get(firing.schedule_id or "")
+        if record and (effects.memory is not None or effects.next_time is not None):
+            record.memory = effects.memory or record.memory
+            if effects.next_time is not None and record.state != SCHEDULE_CANCELLED:
+                record.chosen_time, firing.is_last = effects.next_time, False
+                plan(record, load_policy(record.policy), now)
+            ledger.changed(record)
+
+    def _put_back(self, job: Job, firing: FiringRecord) -> None:
+        now, delay = self._tx.now, None
+        firing.state = WAITING
+        if job.outcome is Outcome.FAILED:
+            firing.failures, firing.error, delay = firing.failures + 1, error_text(job.error or Exception()), job.delay
+            if delay is None:
+                firing.state, firing.ended_at = FAILED, now
+        elif job.outcome is Outcome.INTERRUPTED:
+            firing.interruptions += 1
+            # A firing that keeps killing its worker must leave the next one time for other work.
+            delay = _backoff(firing.interruptions - 2) if firing.interruptions > 2 else None
+        elif job.outcome is Outcome.DECLINED and waits_for_catch(firing):
+            delay = min(max(now - firing.scheduled_time, _backoff(1)), _backoff(100))
+            firing.error = None
+        elif job.outcome is Outcome.DECLINED:
+            firing.state, firing.skip_reason, firing.ended_at = SKIPPED, Reason.NOT_WAITING.value, now
+        elif not firing.failures and not firing.interruptions:
+            firing.started_at = firing.worker = None
+
+        schedule = None if firing.parent_id else self._ledger.records.get(firing.schedule_id or "")
+        if firing.state != WAITING:
+            return
+        if schedule and schedule.state == SCHEDULE_CANCELLED:
+            firing.state, firing.ended_at = CANCELLED, now
+        else:
+            firing.paused = bool(schedule and schedule.state == PAUSED)
+            firing.retry_at = None if delay is None else now + delay
+
+    def _keep_or_free_slot(self, job: Job, firing: FiringRecord, slot: InstanceRecord) -> None:
+        """A dead worker may have started the instance in an outside host, so its slot stays with the firing."""
+        keeps = job.outcome is Outcome.INTERRUPTED or (job.outcome is Outcome.RETURNED and firing.interruptions > 0)
+        keeps = keeps and firing.state == WAITING and not firing.paused
+        route = lanes.route(lanes.ADMITTED if keeps else START, firing.target)
+        firing.lane = lanes.lane(lanes.read_lane(firing.lane).priority, route)
+        if not keeps:
+            self._freed.append(slot.id)
+
+
+def _needs_schedule(job: Job) -> bool:
+    if job.outcome is not Outcome.DONE or job.shape == AFTER_OUTCOME:
+        return True
+    return job.effects is not None and (job.effects.memory is not None or job.effects.next_time is not None)
+
+
+def _backoff(failures: int) -> int:
+    return (_BACKOFF.after(failures) or _BACKOFF.max_delay) // MICROSECOND

@@ -1,0 +1,110 @@
+"""Deciding what to claim: the lanes that are due and that this worker can run, and each one's share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
+from bpmn_schedule.model.lanes import Lane, read_lane
+from bpmn_schedule.scheduler.admission import glance_at_room
+from bpmn_schedule.scheduler.broadcast import HOST
+from bpmn_schedule.scheduler.handlers import Handlers
+from bpmn_schedule.storage import leases
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.worker.adapter import HostAdapter
+from bpmn_schedule.worker.claim import Claim, queue_place
+
+_PROCESS_FAMILIES = (START, lanes.ADMITTED, lanes.INSTANCE)
+
+
+class Source(NamedTuple):
+    """A lane with something to claim. Sources sort by priority, and then by who has waited longest."""
+
+    rank: int
+    time: int
+    lane: str
+    of_schedules: bool
+
+
+@dataclass(slots=True)
+class Survey:
+    now: int
+    # Lanes of schedules whose firings are only recorded here, and claimed from the queue afterwards.
+    to_record: list[str] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    retries_due: bool = False
+    leases_expired: bool = False
+    next_time: int | None = None
+
+
+def survey(tx: Transaction, handlers: Handlers, host: HostAdapter | None) -> Survey:
+    heads, found = leases.heads(tx), Survey(tx.now)
+    found.retries_due = heads.retry is not None and heads.retry <= tx.now
+    found.leases_expired = heads.expiry is not None and heads.expiry < tx.now
+    later = [time for time in (heads.retry, heads.expiry and heads.expiry + 1) if time is not None]
+    for text, time in heads.schedules.items():
+        lane = read_lane(text)
+        if lane.route != lanes.ANY and lane.name not in handlers.tasks:
+            continue
+        later.append(time)
+        if time <= tx.now and lane.route == lanes.ANY:
+            found.to_record.append(text)
+        elif time <= tx.now:
+            found.sources.append(Source(-lane.priority, time, text, True))
+
+    registered: dict[str, Collection[str]] = {TASK: handlers.tasks, SUBSCRIBER: handlers.subscribers}
+    routes = _routes_of_host(tx, host, [read_lane(text) for text in heads.firings]) if host else set()
+    for text, time in heads.firings.items():
+        lane = read_lane(text)
+        if lane.route in routes or lane.name in registered.get(lane.family, ()):
+            found.sources.append(Source(-lane.priority, time, text, False))
+    found.to_record.sort(key=lambda text: -read_lane(text).priority)
+    found.sources.sort()
+    found.next_time = min(later, default=None)
+    return found
+
+
+def _routes_of_host(tx: Transaction, host: HostAdapter, waiting: Collection[Lane]) -> set[str]:
+    """A process that is unknown or at its limit is left out whole, however long its queue."""
+    waiting = [lane for lane in waiting if lane.family in _PROCESS_FAMILIES]
+    if not waiting:
+        return {HOST}
+    runnable = host.runnable(tx, {lane.name for lane in waiting})
+    starting = {lane.name for lane in waiting if lane.family != lanes.INSTANCE and lane.name in runnable}
+    known = host.known(tx, starting) if starting else ()
+    room = glance_at_room(tx, known) if known else None
+    routes = {lanes.route(lanes.INSTANCE, process) for process in runnable}
+    routes |= {lanes.route(lanes.ADMITTED, process) for process in known}
+    return routes | {HOST} | {lanes.route(START, process) for process in known if room and room.free(process) > 0}
+
+
+def take(claim: Claim, sources: list[Source], room: int, careful: dict[str, int]) -> int:
+    """Claim up to `room` jobs. Higher priorities go first, and the lanes of one priority share what is left.
+
+    `careful` caps the routes of which nothing may be held without being begun.
+    """
+    handled, start_lanes, start_share = 0, [], 0
+    for index, (rank, _, text, of_schedules) in enumerate(sources):
+        lane, left = read_lane(text), room - len(claim.jobs) - start_share
+        peers = sum(source.rank == rank for source in sources[index:])
+        share = min(-(-left // peers), careful.get(lane.route, room))
+        if lane.family == START:
+            # Limits are shared between processes, so all starts are admitted together, in the queue's own order.
+            start_lanes.append(text)
+            start_share += max(share, 0)
+        elif share <= 0:
+            continue
+        elif of_schedules:
+            handled += claim.take_schedules(text, share, run=True)
+        elif lane.family == lanes.INSTANCE:
+            handled += claim.take_deliveries(text, share)
+        elif lane.family == lanes.ADMITTED:
+            handled += claim.take_admitted(text, share)
+        else:
+            handled += claim.take_firings(text, share)
+    if start_share:
+        handled += claim.take_starts(start_lanes, room - len(claim.jobs))
+    if len(sources) > 1:
+        claim.jobs.sort(key=lambda job: queue_place(job.firing))
+    return handled
