@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
+from bpmn_schedule.errors import ScheduleError
+
 
 @dataclass(frozen=True, slots=True)
 class ServiceCall:
@@ -52,12 +54,9 @@ class BpmnError(Exception):
         return self.message or self.code
 
 
-class StepFailed(Exception):
+class StepFailed(ScheduleError):
     """The instance cannot go on from `element`. Its last saved state is still good."""
 
     def __init__(self, element: str, message: str) -> None:
-        super().__init__(element, message)
+        super().__init__(f"{element}: {message}")
         self.element, self.message = element, message
-
-    def __str__(self) -> str:
-        return f"{self.element}: {self.message}"

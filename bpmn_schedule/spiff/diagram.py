@@ -13,6 +13,8 @@ from bpmn_schedule.spiff.graph import Node, TimerKind
 from bpmn_schedule.spiff.scripts import ScriptError, compile_code
 from bpmn_schedule.spiff.wiring import Wiring
 
+SCHEDULE = "{urn:bpmn-schedule}"
+
 _MACHINE_CLOCK = re.compile(r"\b(datetime\.(now|utcnow|today)|date\.today)\(")
 
 
@@ -66,6 +68,8 @@ class Process:
     calls: dict[str, str]
     service_tasks: list[ServiceTask]
     user_tasks: list[UserTask]
+    # The text of its `schedule:instanceLimit` attribute.
+    instance_limit: str | None
     graph: Node = field(repr=False, compare=False)
 
 
@@ -136,7 +140,7 @@ def _read_processes(root: Element, file: str, findings: list[Finding]) -> dict[s
         graph = wiring.process(element)
         findings += _code_findings(graph, file)
         findings += _store_findings(graph, element, file)
-        processes[graph.id] = _describe(graph)
+        processes[graph.id] = _describe(graph, element)
     return processes
 
 
@@ -167,7 +171,7 @@ def _store_findings(graph: Node, process: Element, file: str) -> Iterator[Findin
             yield Finding("note", file, store.sourceline, store.get("id"), said, fix)
 
 
-def _describe(graph: Node) -> Process:
+def _describe(graph: Node, element: Element) -> Process:
     nodes = list(graph.walk())
     starts = {node for node in graph.nodes.values() if node.kind == "start"}
     events = [(node, trigger) for node in nodes for trigger in node.triggers]
@@ -192,5 +196,6 @@ def _describe(graph: Node) -> Process:
             if node.kind == "service"
         ],
         user_tasks=[UserTask(node.id, node.line, node.name) for node in nodes if node.kind == "user"],
+        instance_limit=element.get(f"{SCHEDULE}instanceLimit"),
         graph=graph,
     )

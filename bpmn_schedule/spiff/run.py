@@ -25,6 +25,7 @@ __all__ = [
     "correlation_matches",
     "dump_data",
     "load_data",
+    "saved_data",
 ]
 
 
@@ -35,6 +36,11 @@ def _start_event(graph: Node, element: str | None) -> Node:
         lacks = "no plain start event" if element is None else f"no start event {quote(element)}"
         raise InvalidState(f"The process {graph.id} has {lacks}. It starts at: {starts}. Send one of those events.")
     return chosen
+
+
+def saved_data(program: Program, state: bytes) -> dict[str, Any]:
+    """The process's variables in a saved state."""
+    return State.load(program, state).root.variables or {}
 
 
 class Run:

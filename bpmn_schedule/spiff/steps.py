@@ -196,7 +196,7 @@ class Stepper:
                 parameters[name] = clone(self.evaluator.evaluate(expression, variables))
             except ScriptError as error:
                 raise StepFailed(node.id, f"In the parameter {name}: {error}") from error.__cause__ or error
-        is_users = not node.operator.startswith("schedule/")
+        is_users = not node.operator.casefold().startswith("schedule/")
         call = ServiceCall(
             node.id, events.activation(token, node.id), clone(variables) if is_users else dict(variables)
         )

@@ -1,0 +1,93 @@
+"""The host as the scheduler and its workers see it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import orjson
+
+from bpmn_schedule.errors import InvalidSchedule, ScheduleError, quote
+from bpmn_schedule.host.programs import Programs, Read
+from bpmn_schedule.host.stepping import Service, Stepping
+from bpmn_schedule.model import lanes
+from bpmn_schedule.model.instance import InstanceRecord
+from bpmn_schedule.operations import PREFIX
+from bpmn_schedule.scheduler.scheduler import Scheduler
+from bpmn_schedule.spiff.program import Program
+from bpmn_schedule.spiff.run import correlation_matches, saved_data
+from bpmn_schedule.storage import registry
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.worker.adapter import HostAdapter, Step
+
+_SERVICE = "service"
+
+
+class OwnAdapter(HostAdapter):
+    def __init__(self, scheduler: Scheduler, programs: Programs, services: Mapping[str, Service]) -> None:
+        self._scheduler, self._programs, self._services = scheduler, programs, services
+
+    def start(self, step: Step) -> None:
+        self._stepping(step, self._programs.newest(step.firing.target, self._reader(step))).start()
+
+    def deliver(self, step: Step) -> bool:
+        return step.instance is not None and self._stepping(step, step.instance.program or "").deliver()
+
+    def _stepping(self, step: Step, key: str) -> Stepping:
+        program, version = self._programs.program(key, self._reader(step))
+        return Stepping(step, key, program, version, self._services, self._scheduler.now)
+
+    def _reader(self, step: Step) -> Read:
+        return lambda query: step.firing.schedules.read(query)
+
+    def known(self, tx: Transaction, processes: Collection[str], /) -> Collection[str]:
+        return self._programs.refresh(tx).keys() & processes
+
+    def runnable(self, tx: Transaction, processes: Collection[str], /) -> Collection[str]:
+        """A process that needs a service which this host lacks is left to a live worker that has all it needs.
+
+        If there is none, it is taken all the same, so that it fails where everyone can see it.
+        """
+        self._programs.refresh(tx)
+        lacking = {process: needs for process in processes if (needs := self._needs(tx, process)) - set(self.offers())}
+        if not lacking:
+            return processes
+        offered = [set(worker.routes) for worker in registry.workers(tx) if worker.expires_at >= tx.now]
+        return [p for p in processes if p not in lacking or not any(lacking[p] <= routes for routes in offered)]
+
+    def _needs(self, tx: Transaction, process: str) -> set[str]:
+        try:
+            program = self._newest(tx, process)
+        except ScheduleError:
+            return set()
+        operators = {task.operator for each in program.processes.values() for task in each.service_tasks}
+        return {lanes.route(_SERVICE, operator) for operator in operators if not operator.casefold().startswith(PREFIX)}
+
+    def _newest(self, tx: Transaction, process: str) -> Program:
+        return self._programs.program(self._programs.newest(process, _within(tx)), _within(tx))[0]
+
+    def offers(self) -> Collection[str]:
+        return [lanes.route(_SERVICE, operator) for operator in self._services]
+
+    def check_start(self, tx: Transaction, process: str, start_event: str | None, /) -> None:
+        self._programs.refresh(tx)
+        graph = self._newest(tx, process).graph
+        starts = [node.id for node in graph.nodes.values() if node.kind == "start"]
+        if start_event not in starts and (start_event or not graph.entries):
+            lacks = f"no start event {quote(start_event)}" if start_event else "no plain start event"
+            raise InvalidSchedule(
+                f"process {quote(process)} has {lacks}. It starts at: {', '.join(starts)}.", parameter="process"
+            )
+
+    def correlates(self, tx: Transaction, program: str | None, correlation: str, event: str, payload: Any, /) -> bool:
+        compiled, _ = self._programs.program(program or "", _within(tx))
+        return correlation_matches(compiled, orjson.loads(correlation), event, payload)
+
+    def data(self, instance: InstanceRecord, /) -> dict[str, Any]:
+        if instance.program is None or instance.snapshot is None:
+            return {}
+        return saved_data(
+            self._programs.program(instance.program, self._scheduler.core.database.read)[0], instance.snapshot
+        )
+
+
+def _within(tx: Transaction) -> Read:
+    return lambda query: query(tx)

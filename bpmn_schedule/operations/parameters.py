@@ -1,0 +1,209 @@
+"""Every parameter that an operation can take, and the fields of a result."""
+
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from bpmn_schedule.model.policy import MISFIRES, OVERLAPS
+from bpmn_schedule.scheduler.request import IF_EXISTS, LIFETIMES
+from bpmn_schedule.timing.rolling import ROLLS
+from bpmn_schedule.timing.simple import IF_PAST
+
+Kind = Literal["text", "time", "duration", "integer", "choice", "data"]
+Group = Literal["Schedule", "When", "What", "Calendar", "Options"]
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    kind: Kind
+    group: Group
+    label: str
+    help: str
+    choices: tuple[str, ...] = ()
+    # Jamio's spelling, which is accepted too.
+    alias: str | None = None
+
+
+_ALL = (
+    Parameter(
+        "schedule", "text", "Schedule", "Schedule", "The schedule's id or key. The instance's own keys come first."
+    ),
+    Parameter(
+        "start_time",
+        "time",
+        "When",
+        "Start",
+        "When the schedule starts, such as 2027-03-01 09:00. Default: now.",
+        alias="startTime",
+    ),
+    Parameter(
+        "start_offset",
+        "duration",
+        "When",
+        "Start offset",
+        "Added to the start, such as P3D, or -P60D for 60 days before it.",
+    ),
+    Parameter(
+        "at",
+        "text",
+        "When",
+        "Time of day",
+        "Replaces the start's time of day, such as 09:00. Alone, it is the next such time.",
+    ),
+    Parameter(
+        "repeat_interval",
+        "duration",
+        "When",
+        "Interval",
+        "The time between firings, such as PT15M, P3D or P1M.",
+        alias="repeatInterval",
+    ),
+    Parameter(
+        "repeat_count",
+        "integer",
+        "When",
+        "Firings in all",
+        "The total number of firings, the first included. Default: no limit if there is an interval.",
+        alias="repeatCount",
+    ),
+    Parameter(
+        "end_time",
+        "time",
+        "When",
+        "End",
+        "Nothing fires after this. A bare date covers its whole day.",
+        alias="endTime",
+    ),
+    Parameter(
+        "if_past",
+        "choice",
+        "When",
+        "If the start has passed",
+        "Fire at once (the default), align to the next time on the start's grid, or raise an error.",
+        IF_PAST,
+    ),
+    Parameter("cron_expression", "text", "When", "Cron expression", "Such as 0 10 * * MON.", alias="cronExpression"),
+    Parameter(
+        "dialect",
+        "choice",
+        "When",
+        "Cron dialect",
+        "Needed only if dialects read the expression differently.",
+        ("unix", "quartz", "spring", "jamio"),
+    ),
+    Parameter(
+        "rule",
+        "text",
+        "When",
+        "Rule",
+        "HOPEX XML, an RRULE, ISO 8601, cron, or words such as last business day at 18:00.",
+    ),
+    Parameter(
+        "reference",
+        "time",
+        "When",
+        "Reference",
+        "The time that a HOPEX rule's relative dates count from. Default: now.",
+    ),
+    Parameter(
+        "timezone",
+        "text",
+        "When",
+        "Time zone",
+        "The zone of times that have no offset, such as Europe/Rome. Default: UTC.",
+    ),
+    Parameter(
+        "calendar",
+        "text",
+        "Calendar",
+        "Calendar",
+        "A country (IT), a region (DE-BY), a market (NYSE) or a stored calendar.",
+    ),
+    Parameter(
+        "roll",
+        "choice",
+        "Calendar",
+        "On a closed day",
+        "Move to the next open day (the default) or the previous one, or skip.",
+        ROLLS,
+    ),
+    Parameter(
+        "event", "text", "What", "Event", "The name of the signal or message to fire.", alias="eventModelReference"
+    ),
+    Parameter("payload", "data", "What", "Payload", "The data that comes with the event.", alias="customEventValues"),
+    Parameter(
+        "to",
+        "text",
+        "What",
+        "To",
+        "self, all, or an instance's id. Default: self if this process catches the event, else all.",
+    ),
+    Parameter("process", "text", "What", "Process", "The id of the process to start.", alias="processModelReference"),
+    Parameter("inputs", "data", "What", "Inputs", "The variables that each new instance starts with."),
+    Parameter("key", "text", "Options", "Key", "Makes creation repeatable, and names the schedule in later tasks."),
+    Parameter("name", "text", "Options", "Name", "A name for people."),
+    Parameter(
+        "linked_resource",
+        "text",
+        "Options",
+        "Linked resource",
+        "The business record that the schedule is about, for searching.",
+        alias="linkedResource",
+    ),
+    Parameter("priority", "integer", "Options", "Priority", "From -1000 to 1000; higher goes first. Default: 0."),
+    Parameter(
+        "misfire",
+        "choice",
+        "Options",
+        "After an outage",
+        "Fire all missed times (the default for processes), once (the default for events), or skip them.",
+        MISFIRES,
+    ),
+    Parameter(
+        "overlap",
+        "choice",
+        "Options",
+        "While the last one is unfinished",
+        "Allow (the default for processes), queue, or skip (the default for events to one instance).",
+        OVERLAPS,
+    ),
+    Parameter("jitter", "duration", "Options", "Jitter", "Delays each firing by up to this long, to spread load."),
+    Parameter(
+        "retry",
+        "data",
+        "Options",
+        "Retries",
+        "The most retries of a failed firing, or a dict of maximum, delay, factor and max_delay. Default: for ever.",
+    ),
+    Parameter(
+        "lifetime",
+        "choice",
+        "Options",
+        "Lifetime",
+        "instance cancels the schedule when this instance ends. An event for one instance always does.",
+        LIFETIMES,
+    ),
+    Parameter(
+        "if_exists",
+        "choice",
+        "Options",
+        "If the key exists",
+        "With another definition: raise an error (the default), keep the old one, or update it.",
+        IF_EXISTS,
+    ),
+    Parameter("count", "integer", "Options", "Times to show", "How many of the next times to list. Default: 5."),
+)
+PARAMETERS: Final = {parameter.name: parameter for parameter in _ALL}
+
+RESULT_FIELDS: Final = {
+    "id": "The schedule's id.",
+    "key": "Its key, if it has one.",
+    "state": "active, paused, completed or cancelled.",
+    "created": "Whether this call created it.",
+    "description": "When it fires, in words.",
+    "next_time": "When it fires next, as ISO 8601 text in its own zone, if it does.",
+    "upcoming": "Its next five times.",
+    "fired": "How many times it has fired.",
+    "remaining": "How many firings of its count are left, if it has a count.",
+    "to": "For an event: self, all, or an instance's id.",
+}

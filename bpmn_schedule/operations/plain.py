@@ -1,0 +1,51 @@
+"""Schedules, firings and the rest as JSON's own types, for the command line and HTTP alike."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta
+from enum import Enum
+from typing import Any, Final
+
+from bpmn_schedule.errors import ScheduleError
+from bpmn_schedule.model.firing import Firing
+from bpmn_schedule.model.instance import Instance
+from bpmn_schedule.model.schedule import Schedule
+from bpmn_schedule.timing import Calendar, Timing
+
+FIELDS: Final[dict[type, list[str]]] = {
+    kind: [name for name, member in vars(kind).items() if isinstance(member, property) and not name.startswith("_")]
+    for kind in (Schedule, Firing, Instance)
+}
+FIELDS[Schedule].append("created")
+FIELDS[Firing].remove("payload")
+
+
+def plain(value: object) -> Any:
+    """Times become ISO 8601 text, durations seconds, and what JSON lacks, such as a Decimal, text."""
+    if isinstance(value, Enum):
+        return value.value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Timing):
+        return value.definition()
+    if isinstance(value, Calendar):
+        return {"name": value.name, **value.definition()}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | set | frozenset) or type(value) is tuple:
+        return [plain(item) for item in value]
+    names = FIELDS.get(type(value)) or getattr(value, "_fields", None)
+    names = names or ([field.name for field in fields(value)] if is_dataclass(value) else None)
+    return {name: _field(value, name) for name in names} if names else str(value)
+
+
+def _field(value: object, name: str) -> Any:
+    """One unreadable column must not hide the row, which an operator needs to see in order to repair it."""
+    try:
+        return plain(getattr(value, name))
+    except (ScheduleError, ValueError, TypeError, LookupError):
+        return None

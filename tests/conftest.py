@@ -1,0 +1,92 @@
+"""Fixtures for every area. A test that asks for `url`, `scheduler`, `host` or `worker` runs on all three databases."""
+
+import os
+from datetime import UTC, datetime
+
+import pytest
+from sqlalchemy import create_engine
+
+from bpmn_schedule import Scheduler, Worker
+from bpmn_schedule.host import Host
+from bpmn_schedule.storage import tables
+from bpmn_schedule.testing import ManualClock
+from tests.support.servers import MariaDB, Postgres
+
+# A Monday.
+START = datetime(2027, 3, 1, 8, 0, tzinfo=UTC)
+
+
+def _server(kind, package):
+    if not kind.programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{kind.__name__} is not installed (Debian: {package})")
+    with kind() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from _server(Postgres, "postgresql")
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from _server(MariaDB, "mariadb-server")
+
+
+@pytest.fixture(scope="session")
+def shared_databases():
+    """Setting up tables is slow on a server, so tests take turns with one database on each, emptied in between."""
+    return {}
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def backend(request):
+    """Narrow it with `@pytest.mark.parametrize("backend", ["postgres"])`."""
+    return request.param
+
+
+@pytest.fixture
+def blank_url(backend, request, tmp_path):
+    """A database with no tables, for a test that adds its own or tests the set-up."""
+    if backend == "sqlite":
+        return f"sqlite:///{tmp_path}/blank.db"
+    return request.getfixturevalue(backend).new_database()
+
+
+@pytest.fixture
+def url(backend, request, tmp_path, shared_databases):
+    if backend == "sqlite":
+        return f"sqlite:///{tmp_path}/schedules.db"
+    if backend not in shared_databases:
+        shared_databases[backend] = request.getfixturevalue(backend).new_database()
+        Scheduler.migrate(shared_databases[backend])
+    engine = create_engine(shared_databases[backend])
+    with engine.begin() as connection:
+        for table in set(tables.metadata.tables.values()) - {tables.setting}:
+            connection.execute(table.delete())
+        connection.execute(tables.instance_limit.insert().values(process=""))
+        for name, value in (("calendars", 0), ("retention", 30 * 86_400_000_000)):
+            connection.execute(tables.setting.update().where(tables.setting.c.name == name).values(value=value))
+    engine.dispose()
+    return shared_databases[backend]
+
+
+@pytest.fixture
+def clock():
+    return ManualClock(START)
+
+
+@pytest.fixture
+def scheduler(url, clock):
+    with Scheduler(url, clock=clock) as scheduler:
+        yield scheduler
+
+
+@pytest.fixture
+def host(scheduler):
+    return Host(scheduler)
+
+
+@pytest.fixture
+def worker(scheduler, host):
+    return Worker(scheduler, host=host)

@@ -1,0 +1,77 @@
+"""The shipped diagrams do what they say."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+PROCESSES = Path(__file__).parents[2] / "processes"
+DUNNING = ["dunning", "dunning_camunda7", "dunning_camunda8"]
+
+
+@pytest.fixture(autouse=True)
+def deployed(host):
+    host.deploy(PROCESSES)
+
+
+def days_fired(scheduler, start):
+    return [(firing.scheduled_time - start).days for firing in scheduler.firings(state="done")]
+
+
+@pytest.mark.parametrize("process", DUNNING)
+def test_dunning_stops_when_paid_on_day_7(scheduler, host, worker, clock, process):
+    start = clock.now()
+    instance = host.start(process, {"invoice": 7})
+    worker.run_until(start + timedelta(days=7))
+    host.send("paid", to=instance.id)
+    worker.run_until(start + timedelta(days=14))
+
+    assert days_fired(scheduler, start) == [3, 6]
+    assert host.instance(instance.id).state == "completed"
+    assert [schedule.state for schedule in scheduler.schedules()] == ["cancelled"]
+
+
+@pytest.mark.parametrize("process", DUNNING)
+def test_dunning_escalates_after_the_fourth_reminder(scheduler, host, worker, clock, process):
+    start = clock.now()
+    instance = host.start(process, {"invoice": 7})
+    worker.run_until(start + timedelta(days=20))
+
+    assert days_fired(scheduler, start) == [3, 6, 9, 12]
+    assert host.instance(instance.id).tasks == ["escalate"]
+    assert host.complete_task(instance.id, "escalate").state == "completed"
+
+
+def test_month_end_close_runs_on_the_last_italian_business_day_one_at_a_time(scheduler, host, worker):
+    host.start("plan_close")
+    worker.run_until("2027-05-01")
+    (march,) = host.instances(process="close")
+    (april,) = scheduler.queue()
+
+    assert march.created_at == datetime(2027, 3, 31, 16, tzinfo=UTC)
+    assert (april.scheduled_time, april.reason) == (datetime(2027, 4, 30, 16, tzinfo=UTC), "limit")
+    assert scheduler.why(april).holders == [march.id]
+
+    host.complete_task(march.id, "approve", {"approved": True})
+    worker.run_due()
+    assert [instance.state for instance in host.instances(process="close")] == ["completed", "running"]
+
+
+def test_renewal_moves_with_the_contract(scheduler, host, worker):
+    instance = host.start("renewal", {"contract": "C-1", "expires": "2027-12-31"})
+    other = host.start("renewal", {"contract": "C-2", "expires": "2027-12-31"})
+    host.send("contract_changed", {"contract": "C-1", "expires": "2028-06-30"}, to=instance.id)
+    worker.run_until("2028-04-30")
+
+    assert (host.instance(instance.id).tasks, host.instance(other.id).tasks) == ([], ["offer_renewal"])
+    worker.run_until("2028-05-02")
+    assert host.instance(instance.id).tasks == ["offer_renewal"]
+
+
+def test_demo_ends_by_itself_after_a_start_has_waited(scheduler, host, worker, clock):
+    instance = host.start("demo")
+    worker.run_until(clock.now() + timedelta(seconds=11))
+
+    assert host.instance(instance.id).data["ticks"] == 4
+    assert [each.state for each in host.instances()] == ["completed"] * 4
+    assert [each.lateness.seconds for each in scheduler.firings() if each.kind == "start"] == [0, 1, 2]
