@@ -1,6 +1,6 @@
 """What a running instance and its host say to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
@@ -34,6 +34,8 @@ class Wait:
     activation: str
     text: str | None
     repeats: bool
+    # A timer's zone, calendar and roll, as keywords for `parse_timing`.
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

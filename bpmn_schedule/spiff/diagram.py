@@ -7,13 +7,11 @@ from typing import Literal
 
 from bpmn_schedule.errors import quote
 from bpmn_schedule.spiff.camunda import translate
-from bpmn_schedule.spiff.document import BPMN, Element, Refusal, flag, parse_document
+from bpmn_schedule.spiff.document import BPMN, SCHEDULE, Element, Refusal, flag, parse_document
 from bpmn_schedule.spiff.finding import Finding
 from bpmn_schedule.spiff.graph import Node, TimerKind
 from bpmn_schedule.spiff.scripts import ScriptError, compile_code
 from bpmn_schedule.spiff.wiring import Wiring
-
-SCHEDULE = "{urn:bpmn-schedule}"
 
 _MACHINE_CLOCK = re.compile(r"\b(datetime\.(now|utcnow|today)|date\.today)\(")
 
@@ -35,6 +33,8 @@ class TimerDefinition:
     text: str
     constant: str | None
     is_start: bool
+    # Its zone, calendar and roll, as keywords for `parse_timing`.
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,9 @@ def _describe(graph: Node, element: Element) -> Process:
         has_plain_start=any(not node.triggers for node in starts),
         event_starts=[EventStart(node.id, kind, name) for node, kind, name in named if node in starts],
         timers=[
-            TimerDefinition(node.id, node.line, each.timer_kind, each.expression or "", each.constant, node in starts)
+            TimerDefinition(
+                node.id, node.line, each.timer_kind, each.expression or "", each.constant, node in starts, each.settings
+            )
             for node, each in events
             if each.kind == "timer"
         ],

@@ -6,6 +6,7 @@ from bpmn_schedule.spiff.finding import Finding
 
 BPMN = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
 SPIFF = "{http://spiffworkflow.org/bpmn/schema/1.0/core}"
+SCHEDULE = "{urn:bpmn-schedule}"
 MAX_BYTES = 10_000_000
 MAX_ELEMENTS = 100_000
 MAX_DEPTH = 64

@@ -28,6 +28,7 @@ class Trigger:
     expression: str | None = None
     timer_kind: TimerKind = "duration"
     constant: str | None = None
+    settings: dict[str, str] = field(default_factory=dict)
     # Correlation property -> its expression over a payload, and over the process's variables.
     from_payload: dict[str, str] = field(default_factory=dict)
     from_variables: dict[str, str] = field(default_factory=dict)

@@ -117,7 +117,7 @@ class Run:
             activation = events.activation(token, element)
             if trigger.kind == "timer":
                 text = token.notes["timers"][element] if trigger.constant is None else trigger.constant
-                found.append(Wait("timer", element, element, None, activation, text, repeats))
+                found.append(Wait("timer", element, element, None, activation, text, repeats, trigger.settings))
             elif trigger.kind == "signal":
                 found.append(Wait("signal", trigger.name, element, None, activation, None, repeats))
             elif trigger.kind == "message":

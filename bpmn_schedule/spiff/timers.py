@@ -8,11 +8,12 @@ from datetime import date, timedelta
 from lxml import etree
 
 from bpmn_schedule.errors import quote
-from bpmn_schedule.spiff.document import BPMN, Element, Refusal, text_of
+from bpmn_schedule.spiff.document import BPMN, SCHEDULE, Element, Refusal, text_of
 from bpmn_schedule.spiff.graph import TimerKind, Trigger
 from bpmn_schedule.spiff.scripts import ScriptError, names_in, parse
 from bpmn_schedule.timing.durations import read_signed_duration
 
+SETTINGS = ("timezone", "calendar", "roll")
 _KINDS: dict[str, TimerKind] = {"timeDate": "date", "timeDuration": "duration", "timeCycle": "cycle"}
 # `PT5M` and `R4/P3D` are valid Python too: a name and a division.
 _ISO = re.compile(
@@ -47,6 +48,18 @@ def _embedded_xml(holder: Element) -> str | None:
     return None
 
 
+def _settings(definition: Element) -> dict[str, str]:
+    """The nearest of the event, its subprocesses and its process decides each. A blank one undoes an outer one."""
+    settings: dict[str, str] = {}
+    for element in (definition, *definition.iterancestors()):
+        for name in SETTINGS:
+            if (text := element.get(SCHEDULE + name)) is not None:
+                settings.setdefault(name, text.strip())
+    if settings.get("calendar") == "":
+        settings.pop("roll", None)
+    return {name: text for name, text in settings.items() if text}
+
+
 def read_timer(definition: Element) -> Trigger:
     texts = [
         (kind, text.strip())
@@ -58,7 +71,7 @@ def read_timer(definition: Element) -> Trigger:
         problem = "The timer has more than one time." if texts else "The timer has no time."
         raise Refusal(problem, "Give it one date, duration or cycle, such as PT5M.")
     kind, text = texts[0]
-    return Trigger("timer", expression=text, timer_kind=kind, constant=_constant(text))
+    return Trigger("timer", expression=text, timer_kind=kind, constant=_constant(text), settings=_settings(definition))
 
 
 def timer_text(value: object) -> str:
