@@ -1,0 +1,54 @@
+"""Starts its own PostgreSQL, with the server's default durability, and prints the figures as a Markdown table."""
+
+import argparse
+import os
+import platform
+import tempfile
+from itertools import count
+
+from benchmarks import peers, scale, soak
+from benchmarks.harness import Bench
+from tests.support.servers import Postgres
+
+USUAL = [
+    peers.drain,
+    peers.recurring,
+    peers.create,
+    peers.lateness,
+    peers.instances,
+    scale.large,
+    scale.queue,
+    scale.fan_out,
+    scale.startup,
+]
+CASES = {case.__name__: case for case in (*USUAL, soak.soak)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all but soak")
+    parser.add_argument("--runs", type=int, default=3, help="runs to take the median of")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - CASES.keys():
+        parser.error(f"no such case: {', '.join(sorted(unknown))}")
+
+    with Postgres(durable=True) as server, tempfile.TemporaryDirectory() as folder:
+        numbers = count()
+
+        def new_database() -> str:
+            # No contender pays for writing out what the one before it did.
+            server.execute("CHECKPOINT")
+            return server.new_database()
+
+        bench = Bench(new_database, lambda: f"sqlite:///{folder}/{next(numbers)}.db", arguments.runs)
+        version = server.execute("SHOW server_version")[0][0].split()[0]
+        print(
+            f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, PostgreSQL {version}\n"
+        )
+        print("| work | ours | against | ratio | target | |\n|" + " --- |" * 6)
+        for case in [CASES[name] for name in arguments.cases] or USUAL:
+            case(bench)
+
+
+if __name__ == "__main__":
+    main()

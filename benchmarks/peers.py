@@ -1,0 +1,95 @@
+"""Side by side with PgQueuer and APScheduler."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import quantiles
+
+import psutil
+
+from benchmarks import aps, ours, pgq
+from benchmarks.harness import Bench, Serve, at_least, at_most, fleet
+
+_PACE, _TIMED_JOBS, _IDLE_SECONDS = 100, 1000, 10
+
+
+def _on(new_database: Callable[[], str], measure: Callable[..., float], *arguments: int) -> Callable[[], float]:
+    return lambda: measure(new_database(), *arguments)
+
+
+def drain(bench: Bench) -> None:
+    on = partial(_on, bench.new_database)
+    for workers in (1, 2):
+        own, *theirs = bench.medians(
+            on(ours.drain, 50_000, workers), *(on(pgq.drain, 50_000, workers, size) for size in pgq.BATCH_SIZES)
+        )
+        best, size = max(zip(theirs, pgq.BATCH_SIZES, strict=True))
+        at_least(
+            f"drain 50,000 one-off tasks, {workers} worker{'s' * (workers - 1)}",
+            own,
+            f"PgQueuer, batch {size}",
+            best,
+            2,
+        )
+
+
+def recurring(bench: Bench) -> None:
+    for name, database in (("PostgreSQL", bench.new_database), ("SQLite", bench.new_file)):
+        own, theirs = bench.medians(_on(database, ours.recurring, 10_000), _on(database, aps.recurring, 10_000))
+        at_least(f"10,000 cron schedules due at once, {name}", own, "APScheduler", theirs, 9)
+
+
+def create(bench: Bench) -> None:
+    on = partial(_on, bench.new_database)
+    own, theirs = bench.medians(on(ours.create_singly, 5000), on(aps.create_singly, 5000))
+    at_least("create, one per transaction", own, "APScheduler", theirs, 2)
+    own, theirs = bench.medians(on(ours.create_bulk, 50_000), on(pgq.create_bulk, 50_000))
+    at_least("create 50,000 in bulk", own, "PgQueuer", theirs, 1.5)
+
+
+def instances(bench: Bench) -> None:
+    on = partial(_on, bench.new_database)
+    own, theirs = bench.medians(on(ours.starts, 3000), on(aps.starts, 3000))
+    at_least("3,000 scheduled starts, saved", own, "APScheduler and SpiffWorkflow", theirs, 2)
+    own, theirs = bench.medians(on(ours.events, 3000), on(aps.events, 3000))
+    at_least("3,000 events into waiting instances", own, "APScheduler and SpiffWorkflow", theirs, 2)
+
+
+def _p99(url: str, serve: Serve, produce: Callable[[str, Callable[[], bool]], None]) -> float:
+    with fleet(serve, url) as running:
+        time.sleep(1)
+        began, turns = time.monotonic(), iter(range(_TIMED_JOBS))
+
+        def pace() -> bool:
+            turn = next(turns, None)
+            time.sleep(max(0, began + (turn or 0) / _PACE - time.monotonic()))
+            return turn is not None
+
+        produce(url, pace)
+        running.wait_for(_TIMED_JOBS)
+    if len(running.ran) != _TIMED_JOBS or min(running.ran) < 0:
+        raise RuntimeError("A job ran twice, or early.")
+    return quantiles(running.ran, n=100)[98] * 1000
+
+
+def _idle_percent(url: str) -> float:
+    with fleet(ours.serve, url) as running:
+        time.sleep(2)
+        process = psutil.Process(running.processes[0].pid)
+
+        def used() -> float:
+            # The harness's own thread, the first after the main one, is not the worker's.
+            return sum(thread.user_time + thread.system_time for thread in process.threads()[2:])
+
+        before = used()
+        time.sleep(_IDLE_SECONDS)
+        return (used() - before) / _IDLE_SECONDS * 100
+
+
+def lateness(bench: Bench) -> None:
+    own, theirs = bench.medians(
+        lambda: _p99(bench.new_database(), ours.serve, ours.produce),
+        lambda: _p99(pgq.install(bench.new_database()), pgq.serve, pgq.produce),
+    )
+    at_most("p99 lateness at 100 a second", own, "PgQueuer's defaults", theirs, 0.5)
+    at_most("an idle worker", _idle_percent(bench.new_database()), "limit", 1, 1, "% of a core")

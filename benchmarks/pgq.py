@@ -1,0 +1,83 @@
+"""PgQueuer, on asyncpg and uvloop."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from functools import partial
+from typing import TypeVar
+
+import asyncpg
+import uvloop
+from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
+
+from benchmarks.harness import drain_rate, ran
+
+_T = TypeVar("_T")
+
+BATCH_SIZES = (200, 1000, 2000)
+
+
+def _with_queries(url: str, use: Callable[[Queries], Awaitable[_T]]) -> _T:
+    async def connected() -> _T:
+        connection = await asyncpg.connect(url.replace("+psycopg", ""))
+        try:
+            return await use(Queries(AsyncpgDriver(connection)))
+        finally:
+            await connection.close()
+
+    return uvloop.run(connected())
+
+
+def serve(url: str, ready: Callable[[], object], stop: threading.Event, **settings: int) -> None:
+    async def work(queries: Queries) -> None:
+        manager = QueueManager(queries)
+
+        @manager.entrypoint("job")
+        async def job(job: Job) -> None:
+            ran.append(int(job.payload))
+
+        @manager.entrypoint("timed")
+        async def timed(job: Job) -> None:
+            ran.append(time.time() - job.execute_after.timestamp())
+
+        ready()
+        running = asyncio.create_task(manager.run(**settings))
+        await asyncio.to_thread(stop.wait)
+        manager.shutdown.set()
+        await running
+
+    _with_queries(url, work)
+
+
+def install(url: str) -> str:
+    _with_queries(url, Queries.install)
+    return url
+
+
+def create_bulk(url: str, jobs: int) -> float:
+    async def create(queries: Queries) -> float:
+        began = time.perf_counter()
+        await queries.enqueue(
+            ["job"] * jobs,
+            [str(n).encode() for n in range(jobs)],
+            [0] * jobs,
+            [timedelta(microseconds=n) for n in range(jobs)],
+        )
+        return jobs / (time.perf_counter() - began)
+
+    return _with_queries(install(url), create)
+
+
+def drain(url: str, jobs: int, workers: int, batch_size: int) -> float:
+    create_bulk(url, jobs)
+    return drain_rate(partial(serve, batch_size=batch_size), url, jobs, "SELECT 1 FROM pgqueuer LIMIT 1", workers)
+
+
+def produce(url: str, pace: Callable[[], bool]) -> None:
+    async def create(queries: Queries) -> None:
+        while pace():
+            await queries.enqueue("timed", None, execute_after=timedelta(seconds=1))
+
+    _with_queries(url, create)

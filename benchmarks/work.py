@@ -1,0 +1,47 @@
+"""The work that every contender is given."""
+
+import random
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from tests.support.bpmn import catch, diagram, end, process, script, service, signal, start
+
+_ZONES = ["UTC", "Europe/Rome", "America/New_York", "Asia/Kolkata", "Australia/Sydney", "America/Sao_Paulo"]
+
+ORDER = diagram(
+    process(
+        "order",
+        start(),
+        service("price", "shop/Price", result="price", number="number"),
+        script("total", "total = price * quantity"),
+        catch("shipped", signal("shipped", variable="shipment")),
+        service("close", "shop/Close", result="closed", number="number"),
+        end(),
+    )
+)
+
+
+def inputs(number: int) -> dict[str, Any]:
+    return {"number": number, "quantity": 3, **{f"field{index}": f"value {index}" for index in range(8)}}
+
+
+class Daily(NamedTuple):
+    expression: str
+    zone: str
+    # Its one match of the last 24 hours.
+    last: datetime
+    payload: dict[str, Any]
+
+
+def daily_schedules(how_many: int) -> list[Daily]:
+    """Cron schedules at any minute of the day in six zones, none of which matches again during a run."""
+    rng, now, schedules = random.Random(1), datetime.now(UTC).replace(second=0, microsecond=0), []
+    for number in range(how_many):
+        zone = rng.choice(_ZONES)
+        # Half are at the round times that people choose, and half anywhere.
+        last = now - timedelta(minutes=rng.randrange(150, 1300))
+        last = (last.replace(minute=0) if number % 2 else last).astimezone(ZoneInfo(zone))
+        payload = {"number": number, "tenant": f"tenant-{rng.randrange(500)}", "items": list(range(rng.randrange(10)))}
+        schedules.append(Daily(f"{last.minute} {last.hour} * * *", zone, last, payload))
+    return schedules
