@@ -1,5 +1,6 @@
 """The database: its transactions and its time."""
 
+import random
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -40,6 +41,9 @@ class Database:
         self.clock, self.schema = clock, schema
         if schema and self.family == SQLITE:
             raise StorageError("SQLite has no schemas. Use one file per tenant.", parameter="schema")
+        if self.engine.dialect.is_async:
+            driver = self.engine.url.drivername
+            raise StorageError(f"The driver {driver} is for asyncio. Leave it out of the URL.", parameter="database")
         if isinstance(self.engine.pool, SingletonThreadPool):
             raise StorageError(
                 "This in-memory engine gives each thread its own empty database. Pass the URL 'sqlite://' instead."
@@ -111,6 +115,8 @@ class Database:
                 stale = error.connection_invalidated and not committing and attempt == 1
                 if attempt == _ATTEMPTS or not (stale or dialects.is_deadlock(error)):
                     raise
+                # Two transactions that start again together would meet again.
+                time.sleep(random.random() * 0.001 * 2**attempt)
                 attempt += 1
         for callback in tx.after_commit:
             callback()
@@ -140,13 +146,10 @@ class Database:
             self.prepare()
         connection = joinable if isinstance(joinable, Connection) else joinable.connection()
         tx = Transaction(connection, self.family, self.schema, joined=True)
-        if write and self.family == SQLITE:
-            _lock_sqlite(tx)
-        elif write and connection.dialect.detect_autocommit_setting(connection.connection.dbapi_connection):  # type: ignore[arg-type]
-            raise StorageError(
-                "The connection is in autocommit mode, so there is no transaction to join. Leave out connection=.",
-                parameter="connection",
-            )
+        if write:
+            _require_transaction(connection)
+            if self.family == SQLITE:
+                _lock_sqlite(tx)
         tx.now = self._now(tx, exact=False)
         return tx
 
@@ -177,6 +180,18 @@ class Database:
         return now
 
 
+def _require_transaction(connection: Connection) -> None:
+    if not connection.in_transaction():
+        connection.begin()
+    # The usual way to get savepoints from sqlite3 is autocommit mode, with a listener that emits BEGIN.
+    driver: Any = connection.connection.dbapi_connection
+    if connection.dialect.detect_autocommit_setting(driver) and not getattr(driver, "in_transaction", False):
+        raise StorageError(
+            "The connection is in autocommit mode, so there is no transaction to join. Leave out connection=.",
+            parameter="connection",
+        )
+
+
 def _lock_sqlite(tx: Transaction) -> None:
     """Take the write lock before the first read: upgrading later fails at once, whatever the busy timeout."""
     if not tx.connection.in_transaction():
@@ -204,6 +219,9 @@ def _on_commit(connection: Connection) -> None:
     if pending:
         # SQLAlchemy announces a commit only before it happens. Its own COMMIT then finds nothing left to do.
         connection.exec_driver_sql("COMMIT")
+        if connection.dialect.name == SQLITE:
+            # With autocommit=False, sqlite3 refuses a commit that has no transaction.
+            connection.exec_driver_sql("BEGIN")
         for _, callbacks in pending:
             for callback in callbacks:
                 callback()

@@ -36,6 +36,13 @@ MARIADB_WORKER: Final = text("SET SESSION idle_transaction_timeout = :seconds")
 MARIADB_WORKER_END: Final = text("SET SESSION idle_transaction_timeout = DEFAULT")
 POSTGRES_ISOLATION: Final = text("SHOW transaction_isolation")
 
+_CODE_ATTRIBUTES = ("sqlstate", "pgcode", "sqlite_errorname")
+_DEADLOCKS = {"40P01", "40001", 1213}
+# Drivers call these operational, but the statement is at fault: it is too large, or does not fit the tables.
+_REFUSALS = {"54000", "SQLITE_ERROR", 1054, 1153, 1292, 1644}
+# The old primary's answer during a failover.
+_READ_ONLY = "25006"
+
 
 def array_literal(values: Sequence[Any]) -> str:
     """A PostgreSQL array as text. JSON is nearly that already, and far quicker to write than the driver's arrays."""
@@ -107,15 +114,22 @@ def insert_if_absent(family: str, table: Table) -> Insert:
     return mysql.insert(table).on_duplicate_key_update({first.name: first})
 
 
+def _code(error: DBAPIError) -> object:
+    """PostgreSQL's SQLSTATE, SQLite's name for the error, or MariaDB's number."""
+    first = error.orig.args[0] if error.orig and error.orig.args else None
+    if isinstance(first, int):
+        return first
+    return next(filter(None, (getattr(error.orig, name, None) for name in _CODE_ATTRIBUTES)), None)
+
+
 def is_deadlock(error: BaseException) -> bool:
-    if not isinstance(error, DBAPIError) or error.orig is None:
-        return False
-    code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
-    return code in ("40P01", "40001") or error.orig.args[:1] == (1213,)
+    return isinstance(error, DBAPIError) and _code(error) in _DEADLOCKS
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether the database, rather than the work, is at fault, so that the same thing may succeed later."""
-    return isinstance(error, OperationalError | PoolTimeout) or (
-        isinstance(error, DBAPIError) and error.connection_invalidated
-    )
+    if not isinstance(error, DBAPIError):
+        return isinstance(error, PoolTimeout)
+    if (code := _code(error)) in _REFUSALS:
+        return False
+    return isinstance(error, OperationalError) or error.connection_invalidated or code == _READ_ONLY

@@ -26,6 +26,9 @@ def open_engine(database: str | URL) -> Engine:
     except (ArgumentError, ValueError):
         # The text is not repeated, since it may hold a password.
         raise StorageError(f"The database URL cannot be read. {_EXAMPLES}", parameter="database") from None
+    if url.password and "@" in f"{url.host}{url.database}{list(url.query)}":
+        # The rest of the password was taken for the host, which messages show.
+        raise StorageError("The database URL has an @ in its password. Write it as %40.", parameter="database")
     url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
     family = family_of(url.get_backend_name())
     try:
@@ -35,8 +38,9 @@ def open_engine(database: str | URL) -> Engine:
         raise StorageError(
             f"The driver for {url.drivername} is not installed. Install bpmn-schedule with its [{extra}] extra."
         ) from error
-    except ArgumentError as error:
-        raise StorageError(f"The driver {url.drivername} cannot be used. {_EXAMPLES}", parameter="database") from error
+    except (ArgumentError, ValueError):
+        # SQLAlchemy's own message can repeat the URL.
+        raise StorageError(f"The {url.drivername} URL cannot be used. {_EXAMPLES}", parameter="database") from None
 
 
 def family_of(backend: str) -> str:

@@ -56,8 +56,7 @@ _CANCEL = (
     .values(state=CANCELLED, ended_at=bindparam("now"), blocker=None, retry_at=None)
 )
 _NEXT_IN_ORDER = (
-    select(firing.c.lane, firing.c.scheduled_time, firing.c.id, firing.c.target)
-    .where(*_OF_SCHEDULES, firing.c.blocker.is_not(None), ~firing.c.paused, ~firing.c.overlapping)
+    SELECT.where(*_OF_SCHEDULES, firing.c.blocker.is_not(None), ~firing.c.paused, ~firing.c.overlapping)
     .order_by(*_IN_ORDER)
     .limit(bindparam("most"))
 )
@@ -166,11 +165,9 @@ def cancel_waiting(tx: Transaction, schedule_ids: Collection[str]) -> None:
     tx.execute(_CANCEL, {"ids": schedule_ids, "now": tx.now})
 
 
-def next_in_order(tx: Transaction, schedule_ids: Collection[str], most: int) -> list[tuple[str, int, str, str]]:
-    """The lane, time, id and process of starts that wait only for an earlier start of their own schedule."""
-    if not schedule_ids:
-        return []
-    return [tuple(row) for row in tx.execute(_NEXT_IN_ORDER, {"ids": schedule_ids, "most": most})]
+def next_in_order(tx: Transaction, schedule_ids: Collection[str], most: int) -> list[FiringRecord]:
+    """Starts that wait only for an earlier start of their own schedule."""
+    return _records(tx, _NEXT_IN_ORDER, {"ids": schedule_ids, "most": most}) if schedule_ids else []
 
 
 def end_backoffs(tx: Transaction) -> int:

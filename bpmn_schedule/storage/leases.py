@@ -8,13 +8,17 @@ import orjson
 from sqlalchemy import Column, Select, bindparam, func, literal_column, null, select, union_all
 
 from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.storage import versions
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, lease, schedule
 from bpmn_schedule.storage.transaction import Transaction
 
 _INSERT = lease.insert()
-_RENEW = lease.update().where(Among(lease.c.id, "ids")).values(expires_at=bindparam("until"))
-_DELETE = lease.delete().where(Among(lease.c.id, "ids"))
+_IDS = Among(lease.c.id, "ids")
+_IF_FREE = select(lease.c.id).where(_IDS).with_for_update(skip_locked=True)
+_RENEW = lease.update().where(_IDS).values(expires_at=bindparam("until"))
+_DELETE = lease.delete().where(_IDS)
+_BY_ID_LOCKED = select(lease.c.id, lease.c.firings).where(_IDS).with_for_update()
 _EXPIRED = (
     select(lease.c.id, lease.c.firings)
     .where(lease.c.expires_at < bindparam("now"))
@@ -28,7 +32,9 @@ def insert(tx: Transaction, token: str, firing_ids: list[str], length: int) -> N
 
 
 def renew(tx: Transaction, tokens: Collection[str], length: int) -> None:
-    tx.execute(_RENEW, {"ids": tokens, "until": tx.now + length})
+    """A locked lease is being ended. Waiting for that, behind whatever it waits for, would let the others lapse."""
+    if free := tx.execute(_IF_FREE, {"ids": tokens}).scalars().all():
+        tx.execute(_RENEW, {"ids": free, "until": tx.now + length})
 
 
 def delete(tx: Transaction, tokens: Collection[str]) -> None:
@@ -38,6 +44,10 @@ def delete(tx: Transaction, tokens: Collection[str]) -> None:
 
 def lock_expired(tx: Transaction) -> dict[str, list[str]]:
     return {token: orjson.loads(ids) for token, ids in tx.execute(_EXPIRED, {"now": tx.now})}
+
+
+def lock(tx: Transaction, tokens: Collection[str]) -> dict[str, list[str]]:
+    return {token: orjson.loads(ids) for token, ids in tx.execute(_BY_ID_LOCKED, {"ids": tokens})}
 
 
 def leased_firings(tx: Transaction) -> list[str]:
@@ -71,13 +81,17 @@ _HEADS = union_all(
     _first_in_each_lane("firings", firing.c.ready_lane, firing.c.scheduled_time),
     select(literal_column("'retry'"), null(), func.min(firing.c.retry_at)).where(firing.c.retry_at.is_not(None)),
     select(literal_column("'expiry'"), null(), func.min(lease.c.expires_at)),
+    select(literal_column("'format'"), versions.STORED.scalar_subquery(), null()),
 )
 
 
 def heads(tx: Transaction) -> Heads:
+    """It also refuses a database that another release has migrated, so that no claim follows."""
     found = Heads(tx.now)
-    for what, lane, time in tx.execute(_HEADS):
-        if lane is None:
+    for what, lane, time in tx.execute(_HEADS).all():
+        if what == "format":
+            versions.require(lane)
+        elif lane is None:
             setattr(found, what, time)
         else:
             getattr(found, what)[lane] = time

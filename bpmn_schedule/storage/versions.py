@@ -18,7 +18,7 @@ VERSION: Final = "0001"
 VERSION_TABLE: Final = f"{PREFIX}version"
 MIGRATIONS: Final = Path(__file__).with_name("migrations")
 
-_STORED = select(Table(VERSION_TABLE, MetaData(), Column("version_num", String)).c.version_num)
+STORED: Final = select(Table(VERSION_TABLE, MetaData(), Column("version_num", String)).c.version_num)
 _LOCK_NUMBER = 0x62706D6E
 
 
@@ -33,7 +33,10 @@ def prepare(tx: Transaction, *, upgrade: bool) -> None:
 
 
 def check(tx: Transaction) -> None:
-    found = tx.execute(_STORED).scalar_one()
+    require(tx.execute(STORED).scalar_one())
+
+
+def require(found: str) -> None:
     if found > VERSION:
         raise StorageError(
             f"The database has format {found}, which is newer than this release's {VERSION}. Upgrade bpmn-schedule."
@@ -47,7 +50,7 @@ def check(tx: Transaction) -> None:
 def _stored_version(tx: Transaction) -> str | None:
     if not inspect(tx.connection).has_table(VERSION_TABLE, schema=tx.schema):
         return None
-    return tx.execute(_STORED).scalar()
+    return tx.execute(STORED).scalar()
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import partial
 
 from bpmn_schedule.errors import NotFound
-from bpmn_schedule.model.firing import WAITING, FiringRecord
+from bpmn_schedule.model.firing import DONE, RUNNING, WAITING, FiringRecord
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.scheduler.scheduler import Scheduler
-from bpmn_schedule.storage import cleanup, instances, listings, registry, versions
+from bpmn_schedule.storage import cleanup, instances, listings, registry
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.adapter import HostAdapter
 from bpmn_schedule.worker.holdings import Holdings
@@ -20,6 +20,7 @@ _MINUTE = 60_000_000
 _PRESENCE = 10_000_000
 _RECONCILE = 5 * _MINUTE
 _SWEEP = 60 * _MINUTE
+_RECONCILE_PAGE = 500
 _DEPTH_CAP = 100_000
 
 
@@ -48,7 +49,7 @@ class Chores:
         lateness = [
             record.started_at - record.scheduled_time
             for record in settled
-            if record.started_at and record.state in ("running", "done")
+            if record.started_at and record.state in (RUNNING, DONE)
         ]
         figures.done, figures.failed = figures.done + len(lateness), figures.failed + failed
         figures.lateness_total = min(figures.lateness_total + sum(lateness), 2**55)
@@ -60,8 +61,6 @@ class Chores:
             self._figures = registry.Figures(waiting=self._figures.waiting)
 
     def _announce(self, tx: Transaction) -> None:
-        # Another release may have migrated the database since this worker started.
-        versions.check(tx)
         id, started = (self._present.id, self._present.started_at) if self._present else (new_id(tx.now), tx.now)
         self._present = registry.WorkerRecord(id, self._name, self._routes(), started, tx.now, tx.now + 3 * _PRESENCE)
         registry.announce_worker(tx, self._present)
@@ -89,26 +88,29 @@ class Chores:
         if not self._sweeps and now >= (self._last_sweep + _MINUTE if eager else self._next_sweep):
             self._sweeps, self._last_sweep = list(cleanup.SWEEPS), now
         if self._sweeps:
-            self._holdings.transact(self._sweep)
+            self._sweeps, self._swept_to = self._holdings.transact(self._sweep)
         if self._host and (self._reconciled_to or now >= self._next_reconcile):
             self._reconcile(self._host)
             self._next_reconcile = now + _RECONCILE
         return bool(self._sweeps or self._reconciled_to)
 
-    def _sweep(self, tx: Transaction) -> None:
+    def _sweep(self, tx: Transaction) -> tuple[list[cleanup.Sweep], str]:
+        """Returns the sweeps that are left, and where the first of them goes on."""
         retention = registry.get_setting(tx, registry.RETENTION)
         self._next_sweep = tx.now + min(max(retention // 10, 1_000_000), _SWEEP)
-        while self._sweeps and (stopped := self._sweeps[0](tx, tx.now - retention, self._swept_to)) is None:
-            self._swept_to = ""
-            del self._sweeps[0]
-        self._swept_to = stopped or ""
+        for index, sweep in enumerate(self._sweeps):
+            if (stopped := sweep(tx, tx.now - retention, "" if index else self._swept_to)) is not None:
+                return self._sweeps[index:], stopped
+        return [], ""
 
     def _reconcile(self, host: HostAdapter) -> None:
         """End the instances whose end the host never reported, since each would hold its slot for ever."""
         if type(host).ended is HostAdapter.ended:
             return
-        ids = self._holdings.transact(partial(instances.open_after, after=self._reconciled_to, most=500), write=False)
-        self._reconciled_to = ids[-1] if len(ids) == 500 else ""
+        ids = self._holdings.transact(
+            partial(instances.open_after, after=self._reconciled_to, most=_RECONCILE_PAGE), write=False
+        )
+        self._reconciled_to = ids[-1] if len(ids) == _RECONCILE_PAGE else ""
         try:
             ended = host.ended(ids) if ids else ()
         except Exception:

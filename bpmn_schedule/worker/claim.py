@@ -1,30 +1,24 @@
 """Claiming: locking due work and leasing it, a batch in one transaction."""
 
 from collections.abc import Collection, Sequence
-from heapq import merge
+from heapq import heapify, heappop, heappush, merge
 
 from bpmn_schedule.model.firing import RUNNING, FiringRecord
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.instance import OPEN, InstanceRecord, next_for
 from bpmn_schedule.model.lanes import read_lane
 from bpmn_schedule.scheduler import control
-from bpmn_schedule.scheduler.admission import Room, lock_room, slot_for
+from bpmn_schedule.scheduler.admission import lock_room, slot_for
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.recording import Recorder
 from bpmn_schedule.storage import firings, instances, leases, schedules
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.job import Job
 
-_Place = tuple[int, int, str]
 
-
-def _place(lane: str, time: int, id: str) -> _Place:
+def queue_place(firing: FiringRecord) -> tuple[int, int, str]:
     """Queue order: higher priority, then earlier time, then creation."""
-    return -read_lane(lane).priority, time, id
-
-
-def queue_place(firing: FiringRecord) -> _Place:
-    return _place(firing.lane, firing.scheduled_time, firing.id)
+    return -read_lane(firing.lane).priority, firing.scheduled_time, firing.id
 
 
 class Claim:
@@ -117,34 +111,42 @@ class Claim:
         ready = list(
             merge(*(firings.lock_ready(tx, lane, size) for lane, size in sizes.items() if size > 0), key=queue_place)
         )
-        behind = self._next_in_order(room, ready, most)
+        starting = instances.starting_schedules(tx) if room.limits and ready else set()
+        followers = self._followers(ready, starting, most) if room.limits and ready else {}
+        # A start that waits only for its schedule's previous one to be saved keeps a slot free, or a later start of
+        # another schedule would take its turn. It counts once that one has a slot: a backfill is older than its leader.
+        keeping = [(queue_place(each), each.target) for id in starting for each in followers.pop(id, ())]
+        heapify(keeping)
         admitted: list[InstanceRecord] = []
         for firing in ready:
-            while behind and behind[-1][0] < queue_place(firing):
-                room.take(behind.pop()[1])
+            while keeping and keeping[0][0] < queue_place(firing):
+                room.take(heappop(keeping)[1])
             if len(admitted) < most and room.take(firing.target):
                 admitted.append(slot_for(firing, tx.now))
                 self._queue_job(firing, admitted[-1])
+                for follower in followers.pop(firing.schedule_id, ()):
+                    heappush(keeping, (queue_place(follower), follower.target))
         instances.insert(tx, admitted)
         return len(admitted)
 
-    def _next_in_order(self, room: Room, ready: Sequence[FiringRecord], most: int) -> list[tuple[_Place, str]]:
-        """Starts that wait only for their schedule's previous start to be saved, last first.
-
-        Each keeps a slot free, or a later start of another schedule would take its turn.
-        """
-        if not room.limits or len(ready) == 0:
-            return []
+    def _followers(
+        self, ready: Sequence[FiringRecord], starting: set[str], most: int
+    ) -> dict[str | None, list[FiringRecord]]:
         ids = {firing.schedule_id for firing in ready if firing.schedule_id and not firing.failures}
-        rows = firings.next_in_order(self._tx, ids | instances.starting_schedules(self._tx), most)
-        return sorted(((_place(lane, time, id), process) for lane, time, id, process in rows), reverse=True)
+        by_schedule: dict[str | None, list[FiringRecord]] = {}
+        for firing in firings.next_in_order(self._tx, ids | starting, most):
+            by_schedule.setdefault(firing.schedule_id, []).append(firing)
+        return by_schedule
 
     def take_admitted(self, lane: str, most: int) -> int:
         """Starts that kept their slots when their worker died."""
         ready = firings.lock_ready(self._tx, lane, most)
         slots = instances.fetch(self._tx, [str(firing.instance_id) for firing in ready])
         for firing in ready:
-            self._queue_job(firing, slots[str(firing.instance_id)])
+            if slot := slots.get(str(firing.instance_id)):
+                self._queue_job(firing, slot)
+            else:
+                control.give_up_slot(self._tx, firing)
         return len(ready)
 
     def take_new_start(self, firing: FiringRecord) -> None:

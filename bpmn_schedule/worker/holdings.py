@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
-from bpmn_schedule.model.firing import FiringRecord
+from bpmn_schedule.model.firing import RUNNING, FiringRecord
 from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.draft import Outdated
@@ -60,11 +60,11 @@ class Holdings:
         while True:
             with self._changed:
                 self._changed.wait(self.seconds / 3)
-                if not (tokens := list(self._open)):
+                if not self._open:
                     self._heart = None
                     return
             try:
-                self.transact(partial(leases.renew, tokens=tokens, length=self._length))
+                self._renew()
             except Exception as error:
                 _log.warning("Leases could not be renewed: %s", self._core.database.describe_failure(error))
 
@@ -121,8 +121,10 @@ class Holdings:
 
     def abandon(self, jobs: Sequence[Job]) -> None:
         """Stop renewing for these jobs, so that other workers take them over."""
-        self._abandoned.update(job.firing.lease or "" for job in jobs)
-        self._forget(Counter(job.firing.lease or "" for job in jobs))
+        counts = Counter(job.firing.lease or "" for job in jobs)
+        with self._changed:
+            self._abandoned.update(counts)
+            self._forget(counts)
 
     def close(self) -> None:
         with self._changed:
@@ -131,20 +133,26 @@ class Holdings:
 
     def recover(self) -> int:
         """Return to the queue what dead workers held. Returns how many leases that ended."""
+        # After an outage every lease has lapsed, but this worker knows that it is alive.
+        self._renew()
+        return self.transact(lambda tx: self._end(tx, leases.lock_expired(tx)))
 
-        def work(tx: Transaction) -> int:
-            expired = leases.lock_expired(tx)
-            for token, ids in expired.items():
-                held = [
-                    record for record in firings.fetch(tx, ids) if record.lease == token and record.state == "running"
-                ]
-                settle(self._core, tx, [Job(record, outcome=Outcome.INTERRUPTED) for record in held])
-            leases.delete(tx, expired)
-            return len(expired)
+    def hand_back(self) -> None:
+        """Return to the queue all that is not settled, as if this worker had died."""
+        if tokens := self._tokens():
+            self.transact(lambda tx: self._end(tx, leases.lock(tx, tokens)))
 
+    def _end(self, tx: Transaction, ended: dict[str, list[str]]) -> int:
+        for token, ids in ended.items():
+            held = [record for record in firings.fetch(tx, ids) if record.lease == token and record.state == RUNNING]
+            settle(self._core, tx, [Job(record, outcome=Outcome.INTERRUPTED) for record in held])
+        leases.delete(tx, ended)
+        return len(ended)
+
+    def _tokens(self) -> list[str]:
         with self._changed:
-            mine = list(self._open)
-        if mine:
-            # After an outage every lease has lapsed, but this worker knows that it is alive.
-            self.transact(partial(leases.renew, tokens=mine, length=self._length))
-        return self.transact(work)
+            return list(self._open)
+
+    def _renew(self) -> None:
+        if tokens := self._tokens():
+            self.transact(partial(leases.renew, tokens=tokens, length=self._length))

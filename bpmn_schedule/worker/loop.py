@@ -6,6 +6,7 @@ from functools import partial
 
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import TASK
+from bpmn_schedule.model.firing import DONE
 from bpmn_schedule.scheduler.handlers import Handlers
 from bpmn_schedule.storage import firings
 from bpmn_schedule.storage.transaction import Transaction
@@ -61,7 +62,7 @@ class Loop:
             self.outstanding -= before - len(jobs)
         self.settled += len(settled)
         self._chores.count(
-            settled, sum(record.id in failed and record.state != "done" for record in settled) if failed else 0
+            settled, sum(record.id in failed and record.state != DONE for record in settled) if failed else 0
         )
 
     def advance(self) -> bool:
@@ -90,11 +91,8 @@ class Loop:
         return moved
 
     def _claim(self, seen: Survey, free: int) -> int:
-        room = max(self._batch, free)
-        careful = {
-            lanes.route(TASK, name): free for name, task in self._handlers.tasks.items() if task.on_dead == "fail"
-        }
-        jobs, handled = self._holdings.claim(lambda claim, _: take(claim, seen.sources, room, careful))
+        room = free if self._must_begin_at_once(seen) else max(self._batch, free)
+        jobs, handled = self._holdings.claim(lambda claim, _: take(claim, seen.sources, room))
         self.outstanding += len(jobs)
         self._claimed_at = time.monotonic()
         if jobs:
@@ -106,6 +104,11 @@ class Loop:
             done = len(self.pool.finished) if jobs and begun else handled
             self._batch = max(1, min(room * 8, _LARGEST_BATCH, int(done * _BATCH_SECONDS / max(took, 1e-6))))
         return handled
+
+    def _must_begin_at_once(self, seen: Survey) -> bool:
+        """A task that fails when its worker dies must not be held while it waits for a thread."""
+        due = (lanes.read_lane(source.lane) for source in seen.sources)
+        return any(lane.family == TASK and self._handlers.tasks[lane.name].on_dead == "fail" for lane in due)
 
     def linger(self) -> None:
         """Give the batch a moment to finish. A slow job costs the others no more than this."""

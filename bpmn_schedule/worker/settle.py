@@ -73,7 +73,8 @@ class _Settlement:
         held = {(token, id) for token, ids in _by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
         settled = [
             (job, self._settle(job, locked.get(job.firing.instance_id or "")))
-            for job in jobs
+            # Successes go first: one may pause or cancel the schedule of a firing that is being put back.
+            for job in sorted(jobs, key=lambda job: job.outcome is not Outcome.DONE)
             if (job.firing.lease, job.firing.id) in held
         ]
         records = [record for _, record in settled]
@@ -124,8 +125,10 @@ class _Settlement:
             if instance and firing.kind == START:
                 self._keep_or_free_slot(job, firing, instance)
             elif instance:
-                failure = {"state": "failed", "error": firing.error} if job.outcome is Outcome.FAILED else {}
-                self._saves.append((replace(instance, busy_with=None, **failure), instance))  # type: ignore[arg-type]
+                released = replace(instance, busy_with=None)
+                if job.outcome is Outcome.FAILED:
+                    released.state, released.error = "failed", firing.error
+                self._saves.append((released, instance))
         return firing
 
     def _succeed(self, firing: FiringRecord, effects: Effects | None, instance: InstanceRecord | None) -> None:
@@ -183,9 +186,11 @@ class _Settlement:
             firing.retry_at = None if delay is None else now + delay
 
     def _keep_or_free_slot(self, job: Job, firing: FiringRecord, slot: InstanceRecord) -> None:
-        """A dead worker may have started the instance in an outside host, so its slot stays with the firing."""
+        """A dead worker may have started the instance in an outside host, so its slot stays with the firing. So does
+        the row of an instance that the host has already reported.
+        """
         keeps = job.outcome is Outcome.INTERRUPTED or (job.outcome is Outcome.RETURNED and firing.interruptions > 0)
-        keeps = keeps and firing.state == WAITING and not firing.paused
+        keeps = (keeps and firing.state == WAITING and not firing.paused) or slot.state != STARTING
         route = lanes.route(lanes.ADMITTED if keeps else START, firing.target)
         firing.lane = lanes.lane(lanes.read_lane(firing.lane).priority, route)
         if not keeps:

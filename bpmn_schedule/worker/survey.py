@@ -1,5 +1,6 @@
 """Deciding what to claim: the lanes that are due and that this worker can run, and each one's share."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -79,16 +80,14 @@ def _routes_of_host(tx: Transaction, host: HostAdapter, waiting: Collection[Lane
     return routes | {HOST} | {lanes.route(START, process) for process in known if room and room.free(process) > 0}
 
 
-def take(claim: Claim, sources: list[Source], room: int, careful: dict[str, int]) -> int:
-    """Claim up to `room` jobs. Higher priorities go first, and the lanes of one priority share what is left.
-
-    `careful` caps the routes of which nothing may be held without being begun.
-    """
+def take(claim: Claim, sources: list[Source], room: int) -> int:
+    """Claim up to `room` jobs. Higher priorities go first, and the lanes of one priority share what is left."""
+    remaining = Counter(source.rank for source in sources)
     handled, start_lanes, start_share = 0, [], 0
-    for index, (rank, _, text, of_schedules) in enumerate(sources):
+    for rank, _, text, of_schedules in sources:
         lane, left = read_lane(text), room - len(claim.jobs) - start_share
-        peers = sum(source.rank == rank for source in sources[index:])
-        share = min(-(-left // peers), careful.get(lane.route, room))
+        share = -(-left // remaining[rank])
+        remaining[rank] -= 1
         if lane.family == START:
             # Limits are shared between processes, so all starts are admitted together, in the queue's own order.
             start_lanes.append(text)

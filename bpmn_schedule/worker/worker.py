@@ -12,12 +12,13 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Protocol, Self, runtime_checkable
 
-from bpmn_schedule.errors import InvalidState, StorageError, invalid
+from bpmn_schedule.errors import InvalidState, ScheduleError, StorageError, invalid
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
 from bpmn_schedule.model.values import read_name
 from bpmn_schedule.scheduler.broadcast import HOST
 from bpmn_schedule.scheduler.scheduler import Scheduler
+from bpmn_schedule.storage import versions
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.timing import moment, read_duration, read_time, read_zone
 from bpmn_schedule.timing.values import read_integer
@@ -25,8 +26,8 @@ from bpmn_schedule.worker.adapter import HostAdapter
 from bpmn_schedule.worker.chores import Chores
 from bpmn_schedule.worker.coroutines import Coroutines
 from bpmn_schedule.worker.holdings import Holdings
-from bpmn_schedule.worker.job import Job, Outcome
 from bpmn_schedule.worker.loop import Loop
+from bpmn_schedule.worker.pace import Pace
 from bpmn_schedule.worker.pool import Pool
 from bpmn_schedule.worker.runner import Runner
 
@@ -34,9 +35,8 @@ _log = logging.getLogger("bpmn_schedule")
 
 LEASE = timedelta(seconds=30)
 _THREADS = 10
-# The longest sleep, and so how soon work that another process adds for now is noticed.
-_POLL_SECONDS = 0.25
-_BUSY_SECONDS = 0.01
+# The names of all threads that run work begin with it.
+_THREAD_NAME = "bpmn-schedule"
 _OUTAGE_SECONDS = 1.0
 
 
@@ -90,7 +90,9 @@ class Worker:
         self._declared: set[str] = set()
         self._wake = threading.Event()
         self._working = threading.Lock()
+        # The thread that runs the loop, and what it sets when it has shut down.
         self._thread: threading.Thread | None = None
+        self._ended = threading.Event()
         self._failure: BaseException | None = None
 
     def _routes(self) -> list[str]:
@@ -100,41 +102,51 @@ class Worker:
 
     def run(self) -> None:
         """Work, through any database outage, until `stop` or, in the main thread, SIGTERM or SIGINT."""
+        self._begin(threading.current_thread())
         with self._stopping_on_signals(), self._session(self._threads or _THREADS) as loop:
-            with _ignoring_outages():
-                self._declare()
+            self._prepare()
             self._work(loop)
 
     def start(self) -> None:
-        """Work in a background thread."""
-        if self._thread:
-            raise InvalidState("The worker is already running.")
-        with _ignoring_outages():
-            self._declare()
-        self._failure, self._thread = None, threading.Thread(target=self._run_caught, name="bpmn-schedule", daemon=True)
-        self._thread.start()
+        """Work in a background thread. An error that stops it later is logged, and raised by `stop`."""
+        self._prepare()
+        thread = threading.Thread(target=self._run_in_background, name=_THREAD_NAME, daemon=True)
+        self._begin(thread)
+        thread.start()
 
-    def _run_caught(self) -> None:
-        try:
-            self.run()
-        except BaseException as error:
-            _log.critical("Worker %s has stopped.", self.name, exc_info=error)
-            self._failure = error
+    def _run_in_background(self) -> None:
+        with self._session(self._threads or _THREADS) as loop:
+            try:
+                self._work(loop)
+            except BaseException as error:
+                _log.critical("Worker %s has stopped: %s", self.name, error, exc_info=error)
+                self._failure = error
+
+    def _prepare(self) -> None:
+        with _ignoring_outages():
+            self._core.database.read(versions.check)
+            self._declare()
+
+    def _begin(self, thread: threading.Thread) -> None:
+        """Each run has its own events, so that a `stop` which comes late for one cannot end the next."""
+        if not self._working.acquire(blocking=False):
+            raise InvalidState("The worker is already running. Use another Worker to work beside it.")
+        self._runner.stopping, self._ended, self._failure = threading.Event(), threading.Event(), None
+        self._thread = thread
 
     def stop(self) -> None:
-        """Claim no more, let running work finish within `grace`, and hand back the rest."""
-        thread, self._thread = self._thread, None
-        if thread or self._working.locked():
-            self._runner.stopping.set()
-            self._wake.set()
-        if thread and thread is not threading.current_thread() and not self._is_own_thread():
-            thread.join()
+        """Claim no more, let running work finish within `grace`, and hand back the rest.
+
+        It returns when that is done or, if called from the work itself, at once.
+        """
+        thread, ended, caller = self._thread, self._ended, threading.current_thread()
+        self._runner.stopping.set()
+        self._wake.set()
+        if thread and thread is not caller and not caller.name.startswith(_THREAD_NAME):
+            ended.wait()
         if failure := self._failure:
             self._failure = None
             raise failure
-
-    def _is_own_thread(self) -> bool:
-        return threading.current_thread().name.startswith("bpmn-schedule")
 
     def __enter__(self) -> Self:
         self.start()
@@ -158,6 +170,7 @@ class Worker:
 
     def run_due(self) -> int:
         """Do all that can be done now, and return how many firings that settled."""
+        self._begin(threading.current_thread())
         with self._session(self._threads or 0) as loop:
             self._drain(loop)
             self._tidy(loop)
@@ -168,6 +181,7 @@ class Worker:
         clock, last = self._core.database.clock, read_time(end, read_zone(None), "moment")
         if not isinstance(clock, _Settable):
             raise InvalidState("run_until moves the clock, so it needs Scheduler(..., clock=ManualClock(...)).")
+        self._begin(threading.current_thread())
         with self._session(self._threads or 0) as loop:
             self._drain(loop)
             while loop.seen.now < last and not self._runner.stopping.is_set():
@@ -194,52 +208,55 @@ class Worker:
         if self._host and type(self._host).ended is not HostAdapter.ended:
             self._drain(loop)
 
-    def _declare(self) -> None:
+    def _declare(self, *, strict: bool = True) -> None:
         for key, declare in list(self._handlers.declarations.items()):
             if key not in self._declared:
-                declare()
+                try:
+                    declare()
+                except ScheduleError as error:
+                    if strict or isinstance(error, StorageError):
+                        raise
+                    _log.error("The schedule %s cannot be declared: %s", key, error)
                 self._declared.add(key)
 
     def _work(self, loop: Loop) -> None:
-        healthy = True
-        while not self._runner.stopping.is_set():
+        healthy, pace, stopping = True, Pace(), self._runner.stopping
+        while True:
+            self._wake.clear()
+            if stopping.is_set():
+                return
             try:
-                pause = self._pass(loop)
-                if not healthy:
-                    _log.warning("Worker %s is working again.", self.name)
-                healthy = True
+                pause = self._pass(loop, pace)
             except StorageError:
                 raise
             except Exception as error:
-                if healthy and is_outage(error):
-                    _log.warning("%s Retrying.", self._core.database.describe_failure(error))
-                elif not is_outage(error):
+                if not is_outage(error):
                     _log.exception("A pass of worker %s failed. Retrying.", self.name)
-                healthy, pause = False, _OUTAGE_SECONDS
+                elif healthy:
+                    _log.warning("%s Retrying.", self._core.database.describe_failure(error))
+                healthy = False
+                stopping.wait(_OUTAGE_SECONDS)
+                continue
+            if not healthy:
+                _log.warning("Worker %s is working again.", self.name)
+            healthy = True
             if pause > 0:
                 self._wake.wait(pause)
 
-    def _pass(self, loop: Loop) -> float:
+    def _pass(self, loop: Loop, pace: Pace) -> float:
         """Returns how long to sleep."""
-        self._declare()
-        self._wake.clear()
+        # Nobody is there to be told of a bad declaration by now, and it must not hold up the other schedules.
+        self._declare(strict=False)
         loop.settle()
         looked = time.monotonic()
         moved = loop.advance()
-        seen = loop.seen
-        self._chores.announce(seen.now)
-        if self._chores.tidy(seen.now, eager=False) or moved or loop.pool.finished:
-            return 0
-        if seen.next_time is not None and seen.next_time > seen.now and not seen.sources:
-            return min(_POLL_SECONDS, (seen.next_time - seen.now) / 1e6 - (time.monotonic() - looked) / 2)
-        # Something is due, but another worker has it locked or every thread is busy.
-        blocked = seen.sources or seen.next_time is not None
-        return _BUSY_SECONDS * (5 if loop.pool.waiting or not loop.pool.free else 1) if blocked else _POLL_SECONDS
+        self._chores.announce(loop.seen.now)
+        moved |= self._chores.tidy(loop.seen.now, eager=False) or bool(loop.pool.finished)
+        return pace.pause(loop.seen, time.monotonic() - looked, moved=moved)
 
     @contextmanager
     def _session(self, threads: int) -> Iterator[Loop]:
-        if not self._working.acquire(blocking=False):
-            raise InvalidState("The worker is already running. Use another Worker to work beside it.")
+        """Follows `_begin`, and ends the run."""
         drained = threading.Event()
 
         def on_drained() -> None:
@@ -267,24 +284,22 @@ class Worker:
                 loop.pool.close()
                 self._holdings.close()
                 self._coroutines.application_loop = None
-                self._runner.stopping = threading.Event()
+                ended = self._ended
                 self._working.release()
+                ended.set()
 
     def _shut_down(self, loop: Loop) -> None:
         """Heartbeats go on until the very end, so that nothing is taken over while it may still finish here."""
         self._runner.stopping.set()
         deadline = time.monotonic() + self._grace
         loop.unsettled += loop.pool.take_back()
-        while loop.outstanding:
+        while True:
             with _ignoring_outages():
                 loop.settle()
-            if time.monotonic() >= deadline:
-                unfinished = [Job(job.firing, outcome=Outcome.INTERRUPTED) for job in loop.pool.running]
-                self._holdings.settle(loop.pool.take_finished())
-                self._holdings.settle(unfinished)
+            if not loop.outstanding or not loop.pool.size or time.monotonic() >= deadline:
                 break
-            if loop.outstanding:
-                time.sleep(_BUSY_SECONDS)
+            loop.linger()
+        self._holdings.hand_back()
         self._chores.withdraw()
 
     @contextmanager
