@@ -7,14 +7,14 @@ from bpmn_schedule.errors import invalid
 from bpmn_schedule.timing import words
 from bpmn_schedule.timing.base import SHARED_FIELDS, TimeValue, Timing, ZoneValue
 from bpmn_schedule.timing.calendars import Calendar
-from bpmn_schedule.timing.cron_pattern import cron_pattern
+from bpmn_schedule.timing.cron_pattern import CronPattern
 from bpmn_schedule.timing.cron_syntax import (
     DIALECTS,
     EVERY_MONTH_DAY,
     EVERY_WEEKDAY,
     CronFields,
     CronSyntaxError,
-    WrongFieldCount,
+    dialects_for,
     parse_fields,
 )
 from bpmn_schedule.timing.days import describe_month_days, describe_weekdays
@@ -57,7 +57,7 @@ class Cron(Timing):
         self._refuse_end_before_start()
 
     def _series(self, calendar: Calendar | None) -> Series:
-        return PatternSeries(self, calendar, cron_pattern(self._fields), real_time=self._fields.follows_real_time)
+        return PatternSeries(self, calendar, CronPattern(self._fields), real_time=self._fields.follows_real_time)
 
     def _describe(self) -> str:
         return _describe(self._fields) + self._describe_start()
@@ -84,18 +84,17 @@ class PatternSeries(GridSeries):
         return first_wall_after(self._pattern, self._zone, after) if self._match is next_fixed else None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _read(expression: str, dialect: str | None) -> CronFields:
     # Word processors and web pages turn hyphens into dashes.
     plain = re.sub(r"[\u2010-\u2015\u2212]", "-", expression)
     readings: dict[CronFields, list[str]] = {}
     problems: dict[str, list[str]] = {}
-    for candidate in [dialect] if dialect else DIALECTS:
+    for candidate in [dialect] if dialect else dialects_for(plain):
         try:
             readings.setdefault(parse_fields(plain, candidate), []).append(candidate)
         except CronSyntaxError as error:
-            if dialect or not isinstance(error, WrongFieldCount):
-                problems.setdefault(str(error), []).append(candidate)
+            problems.setdefault(str(error), []).append(candidate)
     if len(readings) == 1:
         return next(iter(readings))
     if readings:

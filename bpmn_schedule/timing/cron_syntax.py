@@ -1,7 +1,6 @@
 """Reading a cron expression, in each dialect, into sets of numbers."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,16 +29,11 @@ class CronSyntaxError(ValueError):
     """The expression is not valid in one dialect."""
 
 
-class WrongFieldCount(CronSyntaxError):
-    pass
-
-
 EVERY_MONTH_DAY = frozenset(MonthDay(number) for number in range(1, 32))
 EVERY_WEEKDAY = frozenset(Weekday(number) for number in range(7))
 
 
-@dataclass(frozen=True)
-class CronFields:
+class CronFields(NamedTuple):
     """What an expression means, free of its dialect."""
 
     seconds: tuple[int, ...]
@@ -61,7 +55,18 @@ class _Field(NamedTuple):
     names: tuple[str, ...] = ()
 
 
-@lru_cache(maxsize=1024)
+_SECOND, _MINUTE, _HOUR = _Field("second", 0, 59), _Field("minute", 0, 59), _Field("hour", 0, 23)
+_MONTH = _Field("month", 1, 12, _MONTH_NAMES)
+_YEAR, _JAMIO_YEAR = _Field("year", 1970, 2099), _Field("year", 1970, 2199)
+_REAL_TIME = ("*", "0/", "/")
+
+
+def dialects_for(expression: str) -> list[str]:
+    """The dialects that have an expression's number of fields."""
+    count = len(expression.split())
+    return ["unix", "spring"] if expression.startswith("@") else [d for d in DIALECTS if count in _FIELD_COUNTS[d]]
+
+
 def parse_fields(expression: str, dialect: str) -> CronFields:
     """Raises CronSyntaxError with the reason."""
     second, minute, hour, day, month, weekday, year = _split(expression.upper(), dialect)
@@ -70,43 +75,52 @@ def parse_fields(expression: str, dialect: str) -> CronFields:
         raise CronSyntaxError("exactly one of the day and the weekday must be ?")
     if dialect != "unix":
         day, weekday = ("*" if field == "?" else field for field in (day, weekday))
-    month_days = frozenset(found for item in day.split(",") for found in _month_days(item, dialect))
-    weekdays = frozenset(found for item in weekday.split(",") for found in _weekdays(item, dialect))
-    if like_quartz and "," in weekday and any(item == "L" or re.search(r"#|.L$", item) for item in weekday.split(",")):
-        raise CronSyntaxError("a weekday with L or # cannot be in a list")
-    either_day = dialect == "unix" and not day.startswith("*") and not weekday.startswith("*")
-    if either_day and (month_days >= EVERY_MONTH_DAY or weekdays >= EVERY_WEEKDAY):
-        month_days, weekdays, either_day = EVERY_MONTH_DAY, EVERY_WEEKDAY, False
-    years = _Field("year", 1970, 2199 if dialect == "jamio" else 2099)
+    month_days, weekdays, either_day = _days(day, weekday, dialect)
     return CronFields(
-        seconds=_numbers(second, _Field("second", 0, 59), dialect),
-        minutes=_numbers(minute, _Field("minute", 0, 59), dialect),
-        hours=_numbers(hour, _Field("hour", 0, 23), dialect),
-        month_days=EVERY_MONTH_DAY if month_days >= EVERY_MONTH_DAY else month_days,
-        months=_numbers(month, _Field("month", 1, 12, _MONTH_NAMES), dialect),
-        weekdays=EVERY_WEEKDAY if weekdays >= EVERY_WEEKDAY else weekdays,
-        years=None if year == "*" else _numbers(year, years, dialect),
+        seconds=_numbers(second, _SECOND, dialect),
+        minutes=_numbers(minute, _MINUTE, dialect),
+        hours=_numbers(hour, _HOUR, dialect),
+        month_days=month_days,
+        months=_numbers(month, _MONTH, dialect),
+        weekdays=weekdays,
+        years=None if year == "*" else _numbers(year, _JAMIO_YEAR if dialect == "jamio" else _YEAR, dialect),
         either_day=either_day,
-        follows_real_time=any(field.startswith(("*", "0/", "/")) for field in (minute, hour)),
+        follows_real_time=minute.startswith(_REAL_TIME) or hour.startswith(_REAL_TIME),
     )
+
+
+# Expressions vary far more than their single fields do, so it is the fields that are remembered.
+@lru_cache(maxsize=1024)
+def _days(day: str, weekday: str, dialect: str) -> tuple[frozenset[MonthDay], frozenset[Weekday], bool]:
+    month_days = frozenset(found for item in day.split(",") for found in _month_days(item, dialect))
+    items = weekday.split(",")
+    weekdays = frozenset(found for item in items for found in _weekdays(item, dialect))
+    if dialect in ("quartz", "jamio") and len(items) > 1 and any(re.search(r"#|L$", item) for item in items):
+        raise CronSyntaxError("a weekday with L or # cannot be in a list")
+    any_day, any_weekday = month_days >= EVERY_MONTH_DAY, weekdays >= EVERY_WEEKDAY
+    either_day = dialect == "unix" and not day.startswith("*") and not weekday.startswith("*")
+    if either_day and (any_day or any_weekday):
+        return EVERY_MONTH_DAY, EVERY_WEEKDAY, False
+    return EVERY_MONTH_DAY if any_day else month_days, EVERY_WEEKDAY if any_weekday else weekdays, either_day
 
 
 def _split(expression: str, dialect: str) -> list[str]:
     if expression.startswith("@"):
         if dialect not in ("unix", "spring"):
-            raise WrongFieldCount("it has no @ macros")
+            raise CronSyntaxError("it has no @ macros")
         if expression not in _MACROS:
             raise CronSyntaxError(f"the macros are {words.join(name.lower() for name in _MACROS)}")
         return ["0", *_MACROS[expression].split(), "*"]
     fields = expression.split()
     counts = _FIELD_COUNTS[dialect]
     if len(fields) not in counts:
-        raise WrongFieldCount(f"it needs {words.join(map(str, counts), 'or')} fields, not {len(fields)}")
+        raise CronSyntaxError(f"it needs {words.join(map(str, counts), 'or')} fields, not {len(fields)}")
     if dialect in ("unix", "jamio"):
         fields.insert(0, "0")
     return [*fields, "*"][:7]
 
 
+@lru_cache(maxsize=1024)
 def _numbers(text: str, field: _Field, dialect: str) -> tuple[int, ...]:
     return tuple(sorted({number for item in text.split(",") for number in _expand(item, field, dialect)}))
 
