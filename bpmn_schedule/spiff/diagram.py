@@ -1,17 +1,20 @@
 """Read a BPMN file: its processes, what they need from a host, and what is wrong with it."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bpmn_schedule.errors import quote
+from bpmn_schedule.errors import quote, suggestion
 from bpmn_schedule.spiff.camunda import translate
 from bpmn_schedule.spiff.document import BPMN, SCHEDULE, Element, Refusal, flag, parse_document
 from bpmn_schedule.spiff.finding import Finding
 from bpmn_schedule.spiff.graph import Node, TimerKind
 from bpmn_schedule.spiff.scripts import ScriptError, compile_code
+from bpmn_schedule.spiff.timers import SETTINGS
 from bpmn_schedule.spiff.wiring import Wiring
+from bpmn_schedule.timing.values import unquote
 
 _MACHINE_CLOCK = re.compile(r"\b(datetime\.(now|utcnow|today)|date\.today)\(")
 
@@ -114,6 +117,12 @@ def restriction_findings(diagram: Diagram) -> list[Finding]:
     return findings
 
 
+def quoted(text: str) -> str:
+    """Text as the string literal that a designer would type."""
+    plain = unquote(text)
+    return json.dumps(plain if len(plain) <= 200 else f"{plain[:40]}...", ensure_ascii=False)
+
+
 def _problem(text: str, mode: str, trusted: bool) -> str | None:
     try:
         compile_code(text, mode, trusted)
@@ -140,6 +149,7 @@ def _read_processes(root: Element, file: str, findings: list[Finding]) -> dict[s
         graph = wiring.process(element)
         findings += _code_findings(graph, file)
         findings += _store_findings(graph, element, file)
+        findings += _attribute_findings(element, file)
         processes[graph.id] = _describe(graph, element)
     return processes
 
@@ -148,7 +158,11 @@ def _code_findings(graph: Node, file: str) -> Iterator[Finding]:
     for node in graph.walk():
         for element, line, label, text, mode in node.code():
             if problem := _problem(text, mode, True):
-                fix = "Correct it." if mode == "exec" else "Correct it or, if it is plain text, put it in quotes."
+                fix = (
+                    "Correct it."
+                    if mode == "exec"
+                    else f"Correct it or, if it is plain text, put it in quotes: {quoted(text)}."
+                )
                 said = f"The {label} {quote(text.strip())} is not valid Python: {problem}."
                 yield Finding("error", file, line, element, said, fix)
             elif _MACHINE_CLOCK.search(text):
@@ -169,6 +183,16 @@ def _store_findings(graph: Node, process: Element, file: str) -> Iterator[Findin
         else:
             said = "The data store is only a drawing: nothing is read from it or written to it."
             yield Finding("note", file, store.sourceline, store.get("id"), said, fix)
+
+
+def _attribute_findings(process: Element, file: str) -> Iterator[Finding]:
+    """A misspelt attribute of ours would leave a timer in UTC, or a process without its limit."""
+    for element in process.iter("*"):
+        known = (*SETTINGS, "instanceLimit") if element is process else SETTINGS
+        for name in (str(key).removeprefix(SCHEDULE) for key in element.attrib if str(key).startswith(SCHEDULE)):
+            if name not in known:
+                fix = suggestion(name, known).strip() or f"Use one of: {', '.join(known)}."
+                yield Refusal(f"The element has no attribute schedule:{name}.", fix).finding(file, element)
 
 
 def _describe(graph: Node, element: Element) -> Process:

@@ -9,6 +9,12 @@ from bpmn_schedule.errors import ScheduleError
 Severity = Literal["error", "warning", "note"]
 
 
+def printable(text: str) -> str:
+    """One line that is safe in a terminal, whatever ids and names a diagram brings."""
+    line = " ".join(text.split())
+    return line if line.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
 @dataclass(frozen=True)
 class Finding:
     """One remark on a diagram. `problem` and `fix` are whole sentences; only an error stops a deployment."""
@@ -23,9 +29,7 @@ class Finding:
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
         element = f"{self.element}: " if self.element else ""
-        text = " ".join(f"{place}: {self.severity}: {element}{self.problem} {self.fix}".split())
-        # Ids and names come from the diagram, and this line goes to terminals.
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+        return printable(f"{place}: {self.severity}: {element}{self.problem} {self.fix}")
 
 
 class InvalidDiagram(ScheduleError):

@@ -42,6 +42,8 @@ class Stepper:
                     self._leave(token)
                 else:
                     self._throw(token)
+            except StepFailed:
+                raise
             except (ScriptError, ScheduleError) as error:
                 raise StepFailed(token.node.id, str(error)) from error.__cause__ or error
             if self.program.has_conditions:
