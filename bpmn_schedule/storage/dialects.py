@@ -70,7 +70,10 @@ class _Texts(TypeDecorator[Collection[str]]):
         values = list(value or ())
         if dialect.name == POSTGRES:
             return array_literal(values)
-        return orjson.dumps(values).decode() if dialect.name == SQLITE else tuple(values or [None])
+        if dialect.name == SQLITE:
+            return orjson.dumps(values).decode()
+        # MariaDB has no empty list, and NOT IN (NULL) is never true. No name holds a line break.
+        return tuple(values or ["\n"])
 
 
 class Among(ColumnElement[bool]):
