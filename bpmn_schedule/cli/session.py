@@ -1,0 +1,183 @@
+"""What a command works with: the database, the host if there is one, and the terminal."""
+
+import getpass
+import logging
+import os
+import re
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from bpmn_schedule.cli.options import DATABASE_VARIABLE, DEFAULT_DATABASE, SCHEMA_VARIABLE
+from bpmn_schedule.cli.terminal import LogLines, Terminal
+from bpmn_schedule.errors import InvalidState, ScheduleError, StorageError
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+    from bpmn_schedule import Scheduler
+    from bpmn_schedule.cli.application import Application
+    from bpmn_schedule.host import Host
+    from bpmn_schedule.scheduler.commands import Acting
+
+_log = logging.getLogger("bpmn_schedule")
+# A mistyped URL is no file name either: it would put a password on the disk.
+_URL = re.compile(r"^\s*[\w+]{2,}:|://|password\s*=", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    db: str | None = None
+    schema: str | None = None
+    json: bool = False
+    app: str | None = None
+    trusted: bool = False
+
+
+class Session:
+    """Nothing is opened, or imported, until a command asks for it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.out = settings, Terminal(as_json=settings.json)
+        self.schema = settings.schema or os.environ.get(SCHEMA_VARIABLE) or None
+        self._may_create = False
+        self._opened: Scheduler | None = None
+        self._exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        # A failed step is reported by the command itself, without the log's traceback.
+        self._log_to(logging.NullHandler())
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        self._exit.close()
+        if self._opened and isinstance(error, Exception):
+            from sqlalchemy.exc import SQLAlchemyError
+
+            if isinstance(error, SQLAlchemyError):
+                raise StorageError(self._opened.core.database.describe_failure(error)) from error
+
+    def show_log(self, *, tracebacks: bool) -> None:
+        """Unless the user's application has set up logging itself."""
+        if not logging.getLogger().handlers and not any(isinstance(each, LogLines) for each in _log.handlers):
+            self._log_to(LogLines(tracebacks=tracebacks))
+
+    def _log_to(self, handler: logging.Handler) -> None:
+        _log.addHandler(handler)
+        self._exit.callback(_log.removeHandler, handler)
+
+    @cached_property
+    def user(self) -> str:
+        try:
+            return getpass.getuser()
+        except (KeyError, OSError):
+            return f"user {os.getuid()}"
+
+    @cached_property
+    def url(self) -> "URL | str":
+        from sqlalchemy import URL
+
+        text = self.settings.db
+        text = (os.environ.get(DATABASE_VARIABLE) or DEFAULT_DATABASE if text is None else text).strip()
+        if not text:
+            raise StorageError("--db is empty. Give a URL, or the path of a SQLite file.")
+        return text if _URL.search(text) else URL.create("sqlite", database=os.path.expanduser(text))
+
+    def has_database(self) -> bool:
+        """Whether one was named or the default one exists, for a command that can do without."""
+        return bool(self.settings.db or os.environ.get(DATABASE_VARIABLE)) or os.path.exists(DEFAULT_DATABASE)
+
+    def set_up(self) -> "Scheduler":
+        """The scheduler, for a command that may be the first to use its database."""
+        self._may_create = True
+        return self.scheduler
+
+    @cached_property
+    def application(self) -> "Application | None":
+        if self.settings.app is None:
+            return None
+        from bpmn_schedule.cli.application import load
+
+        application = load(self.settings.app, self._open)
+        self._opened = application.scheduler
+        database = application.scheduler.core.database
+        if (self.settings.db and self._place_asked_for() != _place(database.engine.url)) or (
+            self.settings.schema not in (None, database.schema)
+        ):
+            raise StorageError(f"--app has its own database, {database.location}. Leave out --db and --schema.")
+        if self.settings.trusted and application.scheduler.core.host:
+            raise ScheduleError("--app has its own host, so --trusted cannot apply. Write Host(..., trusted=True).")
+        return application
+
+    @cached_property
+    def scheduler(self) -> "Scheduler":
+        return self.application.scheduler if self.application else self._open()
+
+    def _open(self) -> "Scheduler":
+        from bpmn_schedule.scheduler.scheduler import Scheduler
+
+        if not self._may_create:
+            self._require_database()
+        self._opened = self._exit.enter_context(Scheduler(self.url, schema=self.schema))
+        return self._opened
+
+    def _place_asked_for(self) -> tuple[object, ...]:
+        from bpmn_schedule.storage.engines import open_engine
+
+        return _place(open_engine(self.url).url)
+
+    def _require_database(self) -> None:
+        """Opening a SQLite file or a schema creates it, and a mistyped name would then pass for an empty database."""
+        from sqlalchemy import inspect
+        from sqlalchemy.exc import SQLAlchemyError
+
+        from bpmn_schedule.storage.database import Database
+
+        fix = "or set it up with `bpmn-schedule migrate`."
+        with closing(Database(self.url, None, self.schema)) as database:
+            url = database.engine.url
+            is_file = database.family == "sqlite" and url.database not in (None, "", ":memory:")
+            if is_file and "uri" not in url.query and not os.path.exists(path := os.path.abspath(str(url.database))):
+                raise StorageError(f"There is no database at {path}. Name another with --db, {fix}")
+            try:
+                if self.schema and not inspect(database.engine).has_schema(self.schema):
+                    raise StorageError(f"{database.location} has no schema {self.schema}. Check --schema, {fix}")
+            except SQLAlchemyError as error:
+                raise StorageError(database.describe_failure(error)) from error
+
+    @property
+    def acting(self) -> "Acting":
+        """The scheduler's commands, in the name of whoever is at the terminal."""
+        from bpmn_schedule.scheduler.commands import Acting
+        from bpmn_schedule.scheduler.request import Caller
+
+        return Acting(self.scheduler.core, Caller(by=self.user))
+
+    def has_deployments(self) -> bool:
+        from bpmn_schedule.storage import deployments
+
+        return bool(self.scheduler.core.database.read(deployments.versions))
+
+    def host_if_any(self) -> "Host | None":
+        """Ours only if something was deployed to it: otherwise the processes are those of the user's own host."""
+        if self.application and self.application.scheduler.core.host:
+            return self.application.host
+        return self.host if self.has_deployments() else None
+
+    @cached_property
+    def host(self) -> "Host":
+        from bpmn_schedule.host import Host
+
+        if not (self.application and self.application.scheduler.core.host):
+            return Host(self.scheduler, trusted=self.settings.trusted)
+        if self.application.host is None:
+            raise InvalidState("--app has a host of its own, which this command cannot drive. Do it in that host.")
+        return self.application.host
+
+
+def _place(url: "URL") -> tuple[object, ...]:
+    if url.get_backend_name() == "sqlite":
+        return (Path(url.database or "").resolve(),)
+    return url.host, url.port, url.database

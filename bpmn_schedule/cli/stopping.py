@@ -1,0 +1,41 @@
+"""Keeping a worker at work until there is a reason to stop."""
+
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+
+from bpmn_schedule.worker.worker import Worker
+
+
+@contextmanager
+def asked_to_stop(*, second_kills: bool = True) -> Iterator[Callable[[], bool]]:
+    """Gives a function that says whether SIGTERM or Ctrl-C has come."""
+    heard: list[int] = []
+
+    def hear(number: int, _frame: object) -> None:
+        heard.append(number)
+        if second_kills:
+            signal.signal(number, signal.SIG_DFL)
+
+    before = {number: signal.signal(number, hear) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield lambda: bool(heard)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def work_until(worker: Worker, finished: Callable[[], bool], every: float) -> None:
+    """Asks `finished` in the calling thread, `every` so many seconds. What ends the worker is raised here."""
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(worker.run)
+        try:
+            while not wait([working], every).done and not finished():
+                pass
+        finally:
+            # A worker that has not quite begun does not hear `stop`, so it is repeated.
+            while not working.done():
+                worker.stop()
+                wait([working], every)
+    working.result()
