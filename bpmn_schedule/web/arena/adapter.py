@@ -1,0 +1,59 @@
+"""Arena as the host of a worker's starts and events."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from bpmn_schedule.errors import invalid, quote
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.web.arena import starting
+from bpmn_schedule.web.arena.client import OPEN, ArenaClient, is_instance_id
+from bpmn_schedule.web.arena.delivering import Delivery
+from bpmn_schedule.web.arena.settings import ArenaSettings
+from bpmn_schedule.worker.adapter import HostAdapter, Step
+
+# Up to this many instances are quicker to ask about one by one than to find in Arena's list.
+_FEW = 5
+
+
+class ArenaHost(HostAdapter):
+    """A process is a process model's path, such as `finance/dunning`, and an instance's id is Arena's number.
+
+    While Arena is down, starts and events wait in the queue. docs/arena.md says when one can happen twice.
+    """
+
+    # Arena announces no end, so asking is the only way in which a slot is freed.
+    ended_interval = timedelta(seconds=15)
+    hears_every_event = True
+
+    def __init__(self, settings: ArenaSettings) -> None:
+        self._client = ArenaClient(settings)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def start(self, step: Step) -> None:
+        instance = starting.start(self._client, step)
+        step.save(id=instance.id, state=instance.state)
+
+    def deliver(self, step: Step) -> bool:
+        delivery = Delivery(self._client, step)
+        if step.instance is None:
+            return delivery.to_all()
+        return is_instance_id(step.instance.id) and delivery.to(step.instance.id)
+
+    def ended(self, ids: Collection[str], /) -> Collection[str]:
+        """Only Arena's word on that very instance counts: its list can miss one that is open."""
+        doubtful = set(filter(is_instance_id, ids))
+        if len(doubtful) > _FEW:
+            doubtful -= {instance.id for instance in self._client.instances(OPEN)}
+        return [id for id in doubtful if (found := self._client.instance(id)) is None or found.state != "running"]
+
+    def check_start(self, tx: Transaction, process: str, start_event: str | None, /) -> None:
+        """Arena is not asked, since a transaction is open. A second spelling would escape the process's limit."""
+        if process != (spelled := model_path(process)):
+            raise invalid("process", process, f"is not how Arena names a process model. Write {quote(spelled)}.")
+
+
+def model_path(process: str) -> str:
+    """Arena's own addresses show a model's path with colons."""
+    return process.replace(":", "/").strip("/")

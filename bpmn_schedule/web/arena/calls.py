@@ -1,0 +1,133 @@
+"""One call from an Arena service task, carried out once however often it comes."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from bpmn_schedule.errors import InvalidSchedule, ScheduleNotFound, invalid
+from bpmn_schedule.model.values import read_name, read_optional_name
+from bpmn_schedule.operations import Call, find_operation, perform
+from bpmn_schedule.scheduler.broadcast import HOST
+from bpmn_schedule.scheduler.commands import Acting
+from bpmn_schedule.scheduler.request import Caller
+from bpmn_schedule.scheduler.scheduler import Scheduler
+from bpmn_schedule.storage import receipts, registry
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.web.arena import diagrams
+from bpmn_schedule.web.arena.adapter import model_path
+from bpmn_schedule.web.arena.client import ArenaClient, ArenaError, is_instance_id
+
+_ARENA = "spiff__"
+_MAX_DEPTH = 100
+
+
+class _Commands(Acting):
+    def has_listeners(self, event: str) -> bool:
+        """Arena is offered every event, so it does not count: a misspelt name would go to all, and be heard by none."""
+        listeners = self._consult(lambda ledger: ledger.read(partial(registry.listeners, events=[event])))
+        return any(listener.kind != HOST for listener in listeners)
+
+
+def answer(scheduler: Scheduler, client: ArenaClient | None, operator: str, body: Mapping[str, Any]) -> dict[str, Any]:
+    """The effect and its receipt commit together, so a repeat gets the first answer. A refusal leaves neither."""
+    operation, caller, database = find_operation(operator), _caller(body), scheduler.core.database
+    given = {name: _restore(name, value) for name, value in body.items() if not name.startswith(_ARENA)}
+    if operation.verb in ("get", "preview"):
+        return perform(operation.id, given, Call(_Commands(scheduler.core, caller), lambda _: False))
+
+    task = read_name(body.get("spiff__task_id"), "spiff__task_id")
+    receipt = receipts.receipt_id("call", caller.instance, task, operation.id)
+    if (earlier := database.read(partial(receipts.read, id=receipt))) is not None:
+        return dict(earlier)
+
+    # Whatever Arena must be asked is asked now, with no transaction open.
+    values = operation.read(given)
+    if "process" in values:
+        values["process"] = model_path(read_name(values["process"], "process"))
+        _check_start(client, values)
+        caller = replace(caller, ending=_ending(scheduler, caller, values))
+    caught = "event" in values and "to" not in values and _catches(client, caller, read_name(values["event"], "event"))
+    instances = _instances(client, caller, values) if operation.verb == "create" else {}
+
+    def work(tx: Transaction) -> dict[str, Any]:
+        if (earlier := receipts.take(tx, receipt, instance_id=caller.instance)) is not None:
+            return dict(earlier)
+        for id, model in instances.items():
+            scheduler.instances.report(id, model, connection=tx.connection)
+        result = perform(operation.id, values, Call(_Commands(scheduler.core, caller, tx.connection), lambda _: caught))
+        receipts.write(tx, receipt, result)
+        return result
+
+    return database.write(work)
+
+
+def _caller(body: Mapping[str, Any]) -> Caller:
+    """A model that Arena runs without saving it, such as an extension, has no instance."""
+    model = read_optional_name(body.get("spiff__process_model_identifier"), "spiff__process_model_identifier")
+    instance = read_optional_name(body.get("spiff__process_instance_id"), "spiff__process_instance_id")
+    if instance is None:
+        return Caller(by=f"Arena {model or ''}".strip()[:200])
+    if model is None:
+        raise InvalidSchedule("The call does not name its process model. Use a newer Arena.", parameter="operator")
+    return Caller(instance=instance, process=model)
+
+
+def _restore(parameter: str, value: Any, depth: int = 0) -> Any:
+    """Arena writes a value that JSON lacks as a dict with a `typename`."""
+    if depth > _MAX_DEPTH:
+        raise InvalidSchedule(f"A value is nested more than {_MAX_DEPTH} deep. Flatten it.", parameter=parameter)
+    if isinstance(value, list):
+        return [_restore(parameter, item, depth + 1) for item in value]
+    if not isinstance(value, dict):
+        return value
+    with suppress(ValueError, OverflowError):
+        match value:
+            case {"typename": "datetime", "value": str(text)}:
+                return datetime.fromisoformat(text)
+            case {"typename": "timedelta", "days": int(days), "seconds": int(seconds)}:
+                return timedelta(days, seconds)
+            case {"typename": "UUID", "value": str(text)}:
+                return text
+    return {name: _restore(parameter, item, depth + 1) for name, item in value.items()}
+
+
+def _check_start(client: ArenaClient | None, values: Mapping[str, Any]) -> None:
+    """If Arena cannot say, the schedule is still made: a start that cannot work waits in the queue with the reason."""
+    if client:
+        with suppress(ArenaError):
+            diagrams.start_message(client, values["process"], has_inputs=bool(values.get("inputs")))
+
+
+def _ending(scheduler: Scheduler, caller: Caller, values: Mapping[str, Any]) -> str | None:
+    """A process that schedules its own next run calls while the firing that started it is still running."""
+    if "key" in values and values["process"] == caller.process:
+        with suppress(ScheduleNotFound):
+            schedule = scheduler.get(values["key"])
+            if any(firing.is_last for firing in scheduler.firings(schedule=schedule.id, state="running")):
+                return schedule.id
+    return None
+
+
+def _catches(client: ArenaClient | None, caller: Caller, event: str) -> bool:
+    if client is None:
+        raise InvalidSchedule(
+            "`to` is needed, since Arena's URL is not configured and the diagram cannot be read. Set it to 'self', "
+            "'all' or an instance's id.",
+            parameter="to",
+        )
+    return caller.process is not None and diagrams.catches(client, caller.process, event)
+
+
+def _instances(client: ArenaClient | None, caller: Caller, values: Mapping[str, Any]) -> dict[str, str]:
+    """The instances that a new schedule can belong to, each with its model. The scheduler may know neither yet."""
+    instances = {caller.instance: caller.process} if caller.instance and caller.process else {}
+    to = read_optional_name(values.get("to"), "to")
+    if client and to and is_instance_id(to) and to not in instances:
+        other = client.instance(to)
+        if other is None or other.state != "running":
+            raise invalid("to", values["to"], "is not an open instance in Arena. Check where the id comes from.")
+        instances[to] = other.model
+    return instances

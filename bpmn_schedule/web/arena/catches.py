@@ -1,0 +1,68 @@
+"""An instance's catches for one event, read from Arena's list of its tasks."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, Final
+
+from bpmn_schedule.web.arena.client import ArenaClient, ArenaInstance
+
+SIGNAL: Final = "SignalEventDefinition"
+MESSAGE: Final = "MessageEventDefinition"
+_CATCHING = ("IntermediateCatchEvent", "BoundaryEvent", "ReceiveTask", "StartEvent", "EventBasedGateway")
+_PASSED = ("READY", "STARTED", "COMPLETED", "ERROR")
+
+
+@dataclass(frozen=True)
+class Catches:
+    # The event's definition at a catch that waits for it now, in SpiffWorkflow's serialized form.
+    awaited: dict[str, Any] | None
+    # How often the instance has passed a catch for it. Arena does not say whether an event was taken; this does.
+    heard: int
+    # An event subprocess has no task until its event comes, so only the diagram can tell what it waits for.
+    has_event_subprocess: bool
+    # The call activities that were looked into. A later count is comparable only if it looks into them too.
+    calls: list[str]
+
+
+def read_catches(client: ArenaClient, instance: ArenaInstance, event: str, also: Collection[str] = ()) -> Catches:
+    """Looks into the calls that are open, and `also` those that have ended since an earlier count."""
+    tasks, calls = client.tasks(instance), []
+    for task in tasks:
+        if task["typename"] == "CallActivity" and (task["state"] == "STARTED" or task["guid"] in also):
+            calls.append(task["guid"])
+            tasks += client.tasks(instance, task["guid"])
+    awaited, heard = None, 0
+    for task in tasks:
+        if task["typename"] not in _CATCHING:
+            continue
+        definitions = _definitions(task["task_definition_properties_json"].get("event_definition") or {})
+        definition = next((each for each in definitions if each["name"] == event), None)
+        if definition is None:
+            continue
+        if task["state"] == "WAITING":
+            awaited = awaited or definition
+        elif task["state"] in _PASSED:
+            # A gateway is also passed by its other events.
+            seen = task["properties_json"].get("internal_data", {}).get("seen_events")
+            heard += not seen or any(each["event_definition"]["name"] == event for each in seen)
+    triggered = any(task["task_definition_properties_json"].get("trigger_specs") for task in tasks)
+    return Catches(awaited, heard, triggered, calls)
+
+
+def _definitions(definition: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if definition.get("typename") in (SIGNAL, MESSAGE):
+        yield definition
+    for part in definition.get("event_definitions", ()):
+        yield from _definitions(part)
+
+
+def correlates(keys: dict[str, dict[str, Any]] | None, definition: dict[str, Any], payload: dict[str, Any]) -> bool:
+    """Whether Arena could give the payload to a receiver with these keys. What only Arena can evaluate may match."""
+    fields = {each["name"]: each["retrieval_expression"].strip() for each in definition["correlation_properties"]}
+    return not keys or any(
+        all(
+            expected.get(name) is None or not field.isidentifier() or payload.get(field) == expected[name]
+            for name, field in fields.items()
+        )
+        for expected in keys.values()
+    )

@@ -1,0 +1,173 @@
+"""The part of Arena's REST API that we use."""
+
+from collections.abc import Iterator
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from itertools import count
+from typing import Any, Final, NamedTuple
+
+import httpx
+
+from bpmn_schedule.errors import InvalidSchedule, UnknownProcess, quote
+from bpmn_schedule.web.arena.settings import ArenaSettings
+from bpmn_schedule.web.arena.transport import client_options, path
+
+# Arena answers a start or an event only when it has run the instance to its next wait.
+STEP_SECONDS: Final = 300
+_QUESTION_SECONDS = 10
+_PREFIX = "/v1.0"
+_PAGE = 500
+
+# `error` is not among these, since an operator can reset such an instance and run it on.
+_ENDED = {"complete": "completed", "terminated": "cancelled"}
+WAITING: Final = ("waiting", "user_input_required")
+OPEN: Final = (*WAITING, "not_started", "running", "suspended", "error")
+
+
+class ArenaError(Exception):
+    """Arena refused a request, or did not answer. `code` is Arena's own error code, if it gave one."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ArenaInstance(NamedTuple):
+    id: str
+    model: str
+    status: str
+
+    @property
+    def state(self) -> str:
+        """In the scheduler's words."""
+        return _ENDED.get(self.status, "running")
+
+
+def read_instance(fields: dict[str, Any]) -> ArenaInstance:
+    return ArenaInstance(str(fields["id"]), fields["process_model_identifier"], fields["status"])
+
+
+def is_instance_id(text: str) -> bool:
+    return text.isascii() and text.isdigit()
+
+
+def _in_path(model: str) -> str:
+    return model.replace("/", ":")
+
+
+class ArenaClient:
+    def __init__(self, settings: ArenaSettings) -> None:
+        if not (settings.url and settings.api_key):
+            raise InvalidSchedule(
+                "Running processes in Arena needs its url and an api_key. Set BPMN_SCHEDULE_ARENA_URL and "
+                "BPMN_SCHEDULE_ARENA_API_KEY.",
+                parameter="url",
+            )
+        self._http = httpx.Client(
+            base_url=settings.url.removesuffix(_PREFIX) + _PREFIX,
+            headers={"SpiffWorkflow-Api-Key": settings.api_key},
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+            **client_options(),
+        )
+        self._key = settings.api_key
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _ask(
+        self, method: str, *segments: object, body: Any = None, seconds: int = _QUESTION_SECONDS, **query: Any
+    ) -> Any:
+        what = f"{method} {path(*segments)}"
+        timeout = httpx.Timeout(_QUESTION_SECONDS, read=seconds)
+        try:
+            response = self._http.request(method, path(*segments), json=body, params=query, timeout=timeout)
+        except httpx.HTTPError as error:
+            raise ArenaError(f"Arena at {self._http.base_url} did not answer {what}: {error!r}") from None
+        try:
+            reply = response.json()
+        except ValueError:
+            reply = None
+        if response.is_success and reply is not None:
+            return reply
+        problem = reply if isinstance(reply, dict) else {}
+        detail = problem.get("detail") or problem.get("message") or "Check that the URL is that of Arena's backend."
+        message = f"Arena answered {what} with {response.status_code}: {detail}".replace(self._key, "[key]")
+        raise ArenaError(message[:1000], problem.get("error_code") or problem.get("title"))
+
+    def _pages(self, resource: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        for page in count(1):
+            reply = self._ask("POST", resource, body=body, page=page, per_page=_PAGE)
+            yield from reply["results"]
+            if page >= reply["pagination"]["pages"]:
+                return
+
+    def model(self, model: str) -> dict[str, Any]:
+        try:
+            found: dict[str, Any] = self._ask("GET", "process-models", _in_path(model))
+        except ArenaError as error:
+            if error.code != "process_model_cannot_be_found":
+                raise
+            raise UnknownProcess(
+                f"process {quote(model)} is not a process model in Arena. Give its path, such as 'finance/dunning'.",
+                parameter="process",
+            ) from None
+        return found
+
+    def file(self, model: str, name: str) -> str:
+        return str(self._ask("GET", "process-models", _in_path(model), "files", name)["file_contents"])
+
+    def process_files(self) -> dict[str, tuple[str, str]]:
+        """The model and the file that hold each BPMN process."""
+        listed = self._ask("GET", "processes")
+        return {each["identifier"]: (each["relative_location"], each["file_name"]) for each in listed}
+
+    def model_started_by(self, message: str) -> str | None:
+        if "/" in message or ":" in message:
+            return None
+        try:
+            return str(self._ask("GET", "messages", message, "process-model")["process_model_identifier"])
+        except ArenaError as error:
+            if error.code != "message_triggerable_process_model_not_found":
+                raise
+            return None
+
+    def instance(self, id: str) -> ArenaInstance | None:
+        try:
+            return read_instance(self._ask("GET", "process-instances", "find-by-id", id)["process_instance"])
+        except ArenaError as error:
+            if error.code != "process_instance_cannot_be_found":
+                raise
+            return None
+
+    def instances(self, statuses: tuple[str, ...]) -> list[ArenaInstance]:
+        """Newest first: one that ends between two pages shifts the rest, so the list can lack a few."""
+        only = {"field_name": "process_status", "field_value": ",".join(statuses), "operator": "equals"}
+        report = {"columns": [], "filter_by": [only], "order_by": ["-id"]}
+        return [read_instance(row) for row in self._pages("process-instances", {"report_metadata": report})]
+
+    def tasks(self, instance: ArenaInstance, call: str | None = None) -> list[dict[str, Any]]:
+        """The tasks of a called process are not among its caller's, and are asked for by the call activity's guid."""
+        query: dict[str, Any] = {"bpmn_process_guid": call} if call else {}
+        return list(self._ask("GET", "process-instances", _in_path(instance.model), instance.id, "task-info", **query))
+
+    def receivers(self, message: str, *statuses: str) -> list[dict[str, Any]]:
+        """Arena's records of the instances that wait, or waited, for a message."""
+        return list(self._pages("messages", {"name": message, "message_type": ["receive"], "status": list(statuses)}))
+
+    def create(self, model: str) -> ArenaInstance:
+        return read_instance(self._ask("POST", "process-instances", _in_path(model)))
+
+    def run(self, instance: ArenaInstance) -> ArenaInstance:
+        reply = self._ask("POST", "process-instance-run", _in_path(instance.model), instance.id, seconds=STEP_SECONDS)
+        return instance._replace(status=reply["status"])
+
+    def terminate(self, instance: ArenaInstance) -> None:
+        self._ask("POST", "process-instance-terminate", _in_path(instance.model), instance.id)
+
+    def send_event(self, instance: ArenaInstance, event: dict[str, Any]) -> None:
+        self._ask("POST", "send-event", _in_path(instance.model), instance.id, body=event, seconds=STEP_SECONDS)
+
+    def send_message(self, message: str, payload: dict[str, Any], uuid: str) -> dict[str, Any]:
+        """Repeating a UUID repeats the answer, and sends nothing."""
+        return dict(
+            self._ask("POST", "messages", message, body=payload, seconds=STEP_SECONDS, message_instance_uuid=uuid)
+        )
