@@ -1,40 +1,44 @@
 """Durable schedules for BPMN processes."""
 
-from bpmn_schedule.errors import (
-    InvalidSchedule,
-    InvalidState,
-    LimitReached,
-    NeverFires,
-    NotFound,
-    ScheduleConflict,
-    ScheduleError,
-    ScheduleNotFound,
-    StorageError,
-    UnknownCalendar,
-    UnknownProcess,
-)
-from bpmn_schedule.model.action import Event, StartProcess, Task
-from bpmn_schedule.model.firing import Firing, FiringState, Reason
-from bpmn_schedule.model.instance import Catch, Instance, InstanceState
-from bpmn_schedule.model.policy import Retry
-from bpmn_schedule.model.schedule import Schedule, ScheduleState
-from bpmn_schedule.scheduler.scheduler import Scheduler
-from bpmn_schedule.storage import include_name
-from bpmn_schedule.timing import (
-    BusinessDay,
-    Calendar,
-    Cron,
-    FixedDelay,
-    Hopex,
-    Recurrence,
-    Simple,
-    Timing,
-    parse_timing,
-    read_dates,
-)
-from bpmn_schedule.worker.active import ActiveFiring
-from bpmn_schedule.worker.adapter import HostAdapter, LeaseLost, Step
-from bpmn_schedule.worker.worker import Worker
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bpmn_schedule.errors import (
+        InvalidSchedule,
+        InvalidState,
+        LimitReached,
+        NeverFires,
+        NotFound,
+        ScheduleConflict,
+        ScheduleError,
+        ScheduleNotFound,
+        StorageError,
+        UnknownCalendar,
+        UnknownProcess,
+    )
+    from bpmn_schedule.model.action import Event, StartProcess, Task
+    from bpmn_schedule.model.firing import Firing, FiringState, Reason
+    from bpmn_schedule.model.instance import Catch, Instance, InstanceState
+    from bpmn_schedule.model.policy import Retry
+    from bpmn_schedule.model.schedule import Schedule, ScheduleState
+    from bpmn_schedule.scheduler.scheduler import Scheduler
+    from bpmn_schedule.storage import include_name
+    from bpmn_schedule.timing import (
+        BusinessDay,
+        Calendar,
+        Cron,
+        FixedDelay,
+        Hopex,
+        Recurrence,
+        Simple,
+        Timing,
+        parse_timing,
+        read_dates,
+    )
+    from bpmn_schedule.worker.active import ActiveFiring
+    from bpmn_schedule.worker.adapter import HostAdapter, LeaseLost, Step
+    from bpmn_schedule.worker.worker import Worker
 
 __all__ = [
     "ActiveFiring",
@@ -78,3 +82,32 @@ __all__ = [
     "parse_timing",
     "read_dates",
 ]
+
+# Names are loaded on first use, so that a program which only reads timings does not import SQLAlchemy.
+_MODULES = {
+    "model.action": "Event StartProcess Task",
+    "model.firing": "Firing FiringState Reason",
+    "model.instance": "Catch Instance InstanceState",
+    "model.policy": "Retry",
+    "model.schedule": "Schedule ScheduleState",
+    "scheduler.scheduler": "Scheduler",
+    "storage": "include_name",
+    "timing": "BusinessDay Calendar Cron FixedDelay Hopex Recurrence Simple Timing parse_timing read_dates",
+    "worker.active": "ActiveFiring",
+    "worker.adapter": "HostAdapter LeaseLost Step",
+    "worker.worker": "Worker",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES.get(name, 'errors')}"), name)
+        return value

@@ -1,27 +1,49 @@
 """How a host tells the scheduler about its instances, and how anyone reads them or sends them events."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from bpmn_schedule.model.action import ALL, EVENT, Event
+from bpmn_schedule.errors import InvalidState, invalid
+from bpmn_schedule.model.action import ALL, EVENT, START, Event
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.instance import OPEN, STARTING, Catch, Instance, InstanceRecord, InstanceState, dump_catches
 from bpmn_schedule.model.values import read_name, read_optional_name
 from bpmn_schedule.scheduler import queue, saving
 from bpmn_schedule.scheduler.admission import require_slot
+from bpmn_schedule.scheduler.broadcast import CATCH, EVERY_EVENT, HOST
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.paging import paged
-from bpmn_schedule.storage import firings, instances, listings
+from bpmn_schedule.storage import firings, instances, listings, registry
 from bpmn_schedule.storage.database import Joinable
+from bpmn_schedule.storage.registry import Listener
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.values import read_choice
 
 _STATES = [state.value for state in InstanceState]
 
 
+def read_state(state: str) -> str:
+    return read_choice(state, "state", _STATES)
+
+
+def read_catches(catches: Iterable[Catch | str] | None) -> str | None:
+    """The stored form of what an instance waits for. A bare name is an event's."""
+    if catches is None:
+        return None
+    _refuse_lone_name(catches)
+    return dump_catches(each if isinstance(each, Catch) else Catch(EVENT, read_name(each, "catch")) for each in catches)
+
+
+def _refuse_lone_name(catches: object) -> None:
+    if isinstance(catches, str):
+        raise invalid("catches", catches, "is one name. Give a list of names.")
+
+
 class Instances:
+    """Every write takes `connection`, so that it commits with the host's own save."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
 
@@ -38,7 +60,7 @@ class Instances:
         after: str | None = None,
         newest_first: bool = False,
     ) -> Iterator[Instance]:
-        process, state = read_optional_name(process, "process"), state and read_choice(state, "state", _STATES)
+        process, state = read_optional_name(process, "process"), state and read_state(state)
 
         def fetch(tx: Transaction, page: listings.Page) -> list[InstanceRecord]:
             return listings.instance_page(tx, page, process=process, state=state or None)
@@ -46,12 +68,25 @@ class Instances:
         return map(self._core.instance, paged(self._core.database, fetch, limit, after, newest_first))
 
     def admit(self, id: str, process: str, *, connection: "Joinable | None" = None) -> None:
-        """Take a slot for an instance that the host starts by itself, or raise LimitReached."""
+        """Take a slot for an instance that the host starts by itself, or raise LimitReached. Repeating is harmless."""
         id, process = read_name(id, "instance"), read_name(process, "process")
 
         def work(tx: Transaction) -> None:
-            if not instances.fetch(tx, [id], lock=True):
+            # Not a locking read: on MariaDB that would lock the gap, and two admissions would deadlock.
+            if (known := instances.fetch(tx, [id]).get(id)) is None:
                 require_slot(tx, process)
+                known = self._report(tx, id, process, None, "running")
+            if known.ended_at is not None:
+                raise InvalidState(f"Instance {id} is {known.state}. Give each instance an id of its own.")
+
+        self._core.database.write(work, connection)
+
+    def enrol(self, id: str, process: str, *, connection: "Joinable | None" = None) -> None:
+        """Record an instance unless it is known, so that a schedule can belong to it before its first report."""
+        id, process = read_name(id, "instance"), read_name(process, "process")
+
+        def work(tx: Transaction) -> None:
+            if not instances.fetch(tx, [id]):
                 self._report(tx, id, process, None, "running")
 
         self._core.database.write(work, connection)
@@ -61,7 +96,7 @@ class Instances:
         id: str,
         process: str,
         *,
-        catches: Iterable[Catch] | None = None,
+        catches: Iterable[Catch | str] | None = None,
         state: str = "running",
         connection: "Joinable | None" = None,
     ) -> None:
@@ -70,7 +105,7 @@ class Instances:
         An instance first heard of here takes a slot even beyond the limit, since it is already running.
         """
         id, process = read_name(id, "instance"), read_name(process, "process")
-        state, waits = read_choice(state, "state", _STATES), None if catches is None else dump_catches(catches)
+        state, waits = read_state(state), read_catches(catches)
         self._core.database.write(lambda tx: self._report(tx, id, process, waits, state), connection)
 
     def end(self, id: str, state: str = "completed", *, connection: "Joinable | None" = None) -> Instance:
@@ -86,15 +121,54 @@ class Instances:
         tx.require_fresh_reads()
         ledger = Ledger(self._core, tx.now, tx)
         saving.lock_before_ending(ledger, [] if state in OPEN else [id])
-        if (old := ledger.instance(id)) is None:
+        # Inserted before it is locked: MariaDB's lock on a missing row makes two first reports deadlock.
+        if not instances.fetch(tx, [id]):
             instances.insert_if_absent(tx, InstanceRecord(id, process, STARTING, tx.now))
-            old = instances.fetch(tx, [id], lock=True)[id]
+        old = ledger.instance(id)
+        assert old is not None
         new = replace(old, state=state, catches=old.catches if catches is None else catches)
         if old.ended_at is not None or new == old:
             return old
         saving.save_instances(ledger, [(new, old)])
         ledger.flush()
         return new
+
+    def declare(
+        self,
+        process: str,
+        *,
+        starts: Mapping[str, str] | None = None,
+        catches: Iterable[str] = (),
+        connection: "Joinable | None" = None,
+    ) -> None:
+        """Say which events concern a process, in place of what was said before.
+
+        `starts` maps each signal or message start event's id to its event: an event for all then starts the process
+        there. `catches` are the events that its instances can wait for, by which a service task finds its `to`.
+        """
+        process = read_name(process, "process")
+        _refuse_lone_name(catches)
+        listeners = {Listener(read_name(event, "catch"), CATCH, process) for event in catches} | {
+            Listener(read_name(event, "event"), START, process, read_name(element, "start_event"))
+            for element, event in (starts or {}).items()
+        }
+
+        def work(tx: Transaction) -> None:
+            registry.remove_listeners(tx, [START, CATCH], process)
+            registry.add_listeners(tx, listeners)
+
+        self._core.database.write(work, connection)
+
+    def hear_every_event(self, hear: bool = True, *, connection: "Joinable | None" = None) -> None:
+        """For a host that finds the recipients itself: offer it each event for all once, as a step with no instance."""
+
+        def work(tx: Transaction) -> None:
+            if hear:
+                registry.add_listeners(tx, [Listener(EVERY_EVENT, HOST, HOST)])
+            else:
+                registry.remove_listeners(tx, [HOST], HOST)
+
+        self._core.database.write(work, connection)
 
     def retry(self, id: str, *, connection: "Joinable | None" = None) -> None:
         """Have the step at which an instance failed tried again at once."""
@@ -113,6 +187,7 @@ class Instances:
         data = self._core.codec.encode(payload, "payload")
 
         def work(tx: Transaction) -> Firing:
+            tx.require_fresh_reads()
             letter = saving.letter(
                 tx.now, EVENT, name, data, saving.lock_open_instance(tx, recipient) if recipient else None
             )

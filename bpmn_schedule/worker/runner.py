@@ -83,16 +83,17 @@ class Runner:
 
     def _step(self, job: Job, firing: ActiveFiring) -> None:
         assert self._host is not None
-        step, taken = Step(self._core, job, firing, self._wait_for), True
-        if job.firing.kind == START:
-            self._host.start(step)
-        else:
-            taken = self._host.deliver(step)
+        step, starts = Step(self._core, job, firing, self._wait_for), job.firing.kind == START
+        taken: object = self._host.start(step) if starts else self._host.deliver(step)
+        if taken is not None and taken is not True and inspect.isawaitable(taken):
+            taken = self._wait_for(taken)
         if step.committed:
             # The lease is gone if the host's transaction committed, and then this outcome is never written.
             self._failed(job, InvalidState("The host called step.commit, but its transaction did not commit."))
+        elif taken is None and not starts:
+            raise InvalidState("The host's deliver returned None. Return True, or False if nothing was waiting.")
         else:
-            job.outcome = Outcome.DONE if taken else Outcome.DECLINED
+            job.outcome = Outcome.DONE if starts or taken else Outcome.DECLINED
 
     def fail(self, job: Job, error: BaseException) -> None:
         record = job.firing

@@ -1,0 +1,5 @@
+"""Schedules for a host that runs SpiffWorkflow's own workflows."""
+
+from bpmn_schedule.spiff.plugin.engine import SchedulePlugin
+
+__all__ = ["SchedulePlugin"]

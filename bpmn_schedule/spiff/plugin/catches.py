@@ -1,0 +1,173 @@
+"""What a stock workflow waits for, and giving it an event.
+
+Each of Spiff's parsers stores a payload differently, or drops it. So a catch is completed directly, with its variables
+already set, which works alike for all.
+"""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+from SpiffWorkflow import TaskState
+from SpiffWorkflow.bpmn import BpmnEvent, BpmnWorkflow
+from SpiffWorkflow.bpmn.specs.control import BpmnStartTask, StartEventSplit
+from SpiffWorkflow.bpmn.specs.event_definitions import (
+    MessageEventDefinition,
+    MultipleEventDefinition,
+    NoneEventDefinition,
+    SignalEventDefinition,
+)
+from SpiffWorkflow.bpmn.specs.mixins.events.event_types import CatchingEvent
+from SpiffWorkflow.bpmn.specs.mixins.events.intermediate_event import BoundaryEvent, EventBasedGateway
+from SpiffWorkflow.task import Task
+
+from bpmn_schedule.errors import InvalidSchedule, quote
+from bpmn_schedule.model.action import EVENT
+from bpmn_schedule.model.instance import Catch
+
+
+def _definitions(spec: Any) -> list[Any]:
+    """The signals and messages that a task spec catches."""
+    if not isinstance(spec, CatchingEvent):
+        return []
+    definition = spec.event_definition
+    listed = definition.event_definitions if isinstance(definition, MultipleEventDefinition) else [definition]
+    return [each for each in listed if isinstance(each, SignalEventDefinition | MessageEventDefinition) and each.name]
+
+
+def _named(spec: Any, event: str) -> list[Any]:
+    return [definition for definition in _definitions(spec) if definition.name.strip() == event]
+
+
+def event_starts(spec: Any) -> dict[str, str]:
+    return {start.name: each.name for start in spec.bpmn_start_events for each in _definitions(start)}
+
+
+def declared(spec: Any, subprocess_specs: Mapping[str, Any]) -> set[str]:
+    """The events that a process, or one that it calls, can wait for once it has started."""
+    names, seen, pending = set(), {spec.name}, [spec]
+    while pending:
+        for task_spec in pending.pop().task_specs.values():
+            if task_spec not in spec.bpmn_start_events:
+                names |= {definition.name.strip() for definition in _definitions(task_spec)}
+            called = getattr(task_spec, "spec", None)
+            if called not in seen and subprocess_specs.get(called or ""):
+                seen.add(called)
+                pending.append(subprocess_specs[called or ""])
+    return names
+
+
+def _waiting(workflow: BpmnWorkflow) -> list[Task]:
+    return [task for task in workflow.event_manager.tasks.values() if task.state == TaskState.WAITING]
+
+
+def _subprocess_starts(workflow: BpmnWorkflow) -> Iterator[tuple[str, Any]]:
+    """Event subprocesses wait too, though no task does."""
+    if not workflow.is_completed():
+        for name in dict.fromkeys(workflow.spec.start.trigger_specs):
+            yield from ((name, start) for start in workflow.subprocess_specs[name].bpmn_start_events)
+
+
+def awaited(workflow: BpmnWorkflow) -> list[Catch]:
+    specs = [task.task_spec for task in _waiting(workflow)] + [start for _, start in _subprocess_starts(workflow)]
+    return sorted({Catch(EVENT, each.name.strip(), spec.name) for spec in specs for each in _definitions(spec)})
+
+
+def deliver(workflow: BpmnWorkflow, event: str, payload: Any, variables: Mapping[str, Any], *, correlate: bool) -> bool:
+    def meant(task: Task, spec: Any) -> Any:
+        return next((each for each in _named(spec, event) if not correlate or _correlates(task, each, payload)), None)
+
+    catching = [(task, definition) for task in _waiting(workflow) if (definition := meant(task, task.task_spec))]
+    for name, start in _subprocess_starts(workflow):
+        if definition := meant(workflow.task_tree, start):
+            catching.append((_open_subprocess(workflow, name, start), definition))
+    for task, definition in catching:
+        # An earlier catch may have interrupted this one.
+        if task.state == TaskState.WAITING:
+            _receive(task, definition, payload, variables)
+    return bool(catching)
+
+
+def _correlations(task: Task, definition: Any, payload: Any) -> dict[str, Any] | None:
+    """None if the payload lacks what the message correlates on."""
+    if not getattr(definition, "correlation_properties", None):
+        return {}
+    try:
+        correlations: dict[str, Any] = definition.get_correlations(task, deepcopy(payload))
+    except Exception:
+        return None
+    return correlations
+
+
+def _correlates(task: Task, definition: Any, payload: Any) -> bool:
+    correlations = _correlations(task, definition, payload)
+    return correlations is not None and bool(definition.catches(task, BpmnEvent(definition, payload, correlations)))
+
+
+def _open_subprocess(workflow: BpmnWorkflow, name: str, start: Any) -> Task:
+    process, spec = workflow.spec, workflow.spec.task_specs[name]
+    # Left to itself Spiff makes it an output of the start, and later instances of a shared spec never finish.
+    if process.start not in spec.inputs:
+        spec.inputs = [process.start]
+        spec.connect(process.end)
+    opened = workflow.subprocesses[process.start.trigger_wf(workflow.task_tree, name)]
+    return _reach_start(opened, start)
+
+
+def _reach_start(workflow: Any, start: Any) -> Task:
+    """Of several start events the plain one would win, so all but the chosen one are cancelled."""
+    for kind in (BpmnStartTask, StartEventSplit):
+        for task in workflow.get_tasks(state=TaskState.READY, spec_class=kind):
+            task.run()
+    chosen = workflow.get_next_task(spec_name=start.name)
+    for other in chosen.parent.children:
+        if other is not chosen and other.task_spec in workflow.spec.bpmn_start_events:
+            other.cancel()
+    return chosen
+
+
+def begin(workflow: BpmnWorkflow, element: str | None, payload: Any, variables: Mapping[str, Any]) -> None:
+    workflow.task_tree.data.update(variables)
+    starts = {start.name: start for start in workflow.spec.bpmn_start_events}
+    if element is None and any(isinstance(each.event_definition, NoneEventDefinition) for each in starts.values()):
+        return
+    if element not in starts:
+        lacks = f"no start event {quote(element)}" if element else "no plain start event"
+        problem = f"process {quote(workflow.spec.name)} has {lacks}. It starts at: {', '.join(starts)}."
+        raise InvalidSchedule(problem, parameter="process")
+    task = _reach_start(workflow, starts[element])
+    if definitions := _definitions(task.task_spec):
+        _receive(task, definitions[0], payload, {})
+    else:
+        fire(task, task.task_spec.event_definition, {})
+
+
+def _receive(task: Task, definition: Any, payload: Any, variables: Mapping[str, Any]) -> None:
+    names = (getattr(definition, attribute, None) for attribute in ("variable", "message_var", "result_var"))
+    for key, values in (_correlations(task, definition, payload) or {}).items():
+        task.workflow.correlations.setdefault(key, values)
+    spec = task.task_spec
+    if isinstance(spec, BoundaryEvent) and not spec.cancel_activity:
+        # Spiff lets a non-interrupting boundary fire only once, so another takes its place.
+        again = task.parent._add_child(spec, TaskState.WAITING)
+        again.triggered = True
+        spec._predict(again)
+        spec._update(again)
+    fire(task, definition, deepcopy({**variables, next(filter(None, names), "payload"): payload}))
+
+
+def fire(task: Task, definition: Any, variables: Mapping[str, Any]) -> None:
+    """Complete a waiting catch as if `definition` had been caught."""
+    spec = task.task_spec
+    task.data.update(variables)
+    if isinstance(spec, EventBasedGateway):
+        index = next(at for at, each in enumerate(spec.event_definition.event_definitions) if each is definition)
+        task._sync_children([spec.outputs[index]], TaskState.FUTURE)
+        for child in task.children:
+            child.task_spec._predict(child, mask=TaskState.FUTURE | TaskState.PREDICTED_MASK)
+    elif getattr(spec.event_definition, "parallel", False):
+        task.internal_data.setdefault("seen_events", []).append(BpmnEvent(definition))
+        if not spec.event_definition.has_fired(task):
+            return
+    task._ready()
+    task.complete()
