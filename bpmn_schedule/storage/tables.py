@@ -262,3 +262,14 @@ deployment = _table(
     Column("deployed_at", BigInteger, nullable=False),
     _flag("is_current"),
 )
+
+# What was already done for a remote host, so that a repeated call or attempt has no second effect.
+receipt = _table(
+    "receipt",
+    Column("id", exact(64), primary_key=True),
+    Column("instance_id", _NAME),
+    Column("firing_id", _ID),
+    Column("created_at", BigInteger, nullable=False),
+    Column("content", long_text(), nullable=False),
+)
+_index(receipt, "created_at")

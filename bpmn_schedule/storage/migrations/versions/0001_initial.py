@@ -238,6 +238,15 @@ def upgrade(op: Operations, schema: str | None) -> None:
         sa.Column("deployed_at", sa.BigInteger, nullable=False),
         sa.Column("is_current", sa.Boolean, nullable=False, server_default=sa.false()),
     )
+    create(
+        "receipt",
+        sa.Column("id", exact(64), primary_key=True),
+        sa.Column("instance_id", exact(200)),
+        sa.Column("firing_id", exact(32)),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+        sa.Column("content", long_text(), nullable=False),
+        indexes=(("created_at",),),
+    )
     op.bulk_insert(limit_table, [{"process": "", "maximum": None}])
     op.bulk_insert(
         setting_table, [{"name": "calendars", "value": 0}, {"name": "retention", "value": 30 * 86_400_000_000}]
