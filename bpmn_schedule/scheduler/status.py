@@ -133,3 +133,10 @@ def read_status(tx: Transaction) -> Status:
             for each in figures
         ],
     )
+
+
+def recent_minutes(status: Status) -> list[Minute]:
+    """Each of the last hour's minutes, oldest first. One in which no worker wrote figures is all zeros."""
+    known, current = {minute.time: minute for minute in status.minutes}, status.time.replace(second=0, microsecond=0)
+    times = [current - timedelta(minutes=ago) for ago in reversed(range(_MINUTES_SHOWN))]
+    return [known.get(time) or Minute(time, 0, 0, 0, timedelta(0), timedelta(0)) for time in times]

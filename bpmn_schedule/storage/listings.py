@@ -6,9 +6,9 @@ A page continues after an id, so its cost does not grow with the rows before it.
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import starmap
-from typing import Any
+from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Select, Table, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, and_, func, or_, select, tuple_
 
 from bpmn_schedule.model.firing import DONE, RUNNING, FiringRecord
 from bpmn_schedule.model.instance import STARTING, InstanceRecord
@@ -17,6 +17,23 @@ from bpmn_schedule.storage import firings, instances, leases, schedules
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, instance, key, schedule
 from bpmn_schedule.storage.transaction import Transaction
+
+# A schedule with no time left is stored as completed, but is active while a firing of it has not ended.
+_ITS_OWN = firing.c.schedule_id == schedule.c.id, firing.c.parent_id.is_(None)
+FIRINGS_ENDED: Final = and_(
+    select(firing.c.id)
+    .where(firing.c.id == schedule.c.last_firing, firing.c.ended_at.is_(None))
+    .scalar_subquery()
+    .is_(None),
+    select(firing.c.id).where(firings.IS_WAITING, *_ITS_OWN).limit(1).scalar_subquery().is_(None),
+)
+# A waiting firing that nothing but its turn holds back.
+IN_LINE: Final = and_(
+    firings.IS_WAITING,
+    firing.c.retry_at.is_(None),
+    ~firing.c.paused,
+    or_(firing.c.blocker.is_(None), ~firing.c.overlapping),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +68,10 @@ def schedule_page(
     if state not in (ACTIVE, COMPLETED):
         return records(page.of(matching.where(*_equal(schedule, {"state": state})), schedule.c.id))
 
-    # A schedule with no time left is stored as completed, but is active while a firing of it has not ended.
     spent = matching.where(schedule.c.state == COMPLETED)
-    its_own = firing.c.schedule_id == schedule.c.id, firing.c.parent_id.is_(None)
     if state == COMPLETED:
-        running = select(firing.c.id).where(firing.c.id == schedule.c.last_firing, firing.c.ended_at.is_(None))
-        waiting = select(firing.c.id).where(firings.IS_WAITING, *its_own).limit(1)
-        ended = running.scalar_subquery().is_(None), waiting.scalar_subquery().is_(None)
-        return records(page.of(spent.where(*ended), schedule.c.id))
-    with_firing = spent.join(firing, its_own[0]).where(its_own[1])
+        return records(page.of(spent.where(FIRINGS_ENDED), schedule.c.id))
+    with_firing = spent.join(firing, _ITS_OWN[0]).where(_ITS_OWN[1])
     found = records(page.of(matching.where(schedule.c.state == ACTIVE), schedule.c.id))
     ids = with_firing.with_only_columns(firing.c.schedule_id)
     waiting_ids = tx.execute(page.of(ids.where(firings.IS_WAITING).distinct(), firing.c.schedule_id)).scalars().all()
@@ -106,8 +118,7 @@ def _count(tx: Transaction, rows: Select[*tuple[Any, ...]], most: int | None, **
 
 def count_ahead(tx: Transaction, record: FiringRecord, higher: Collection[str], level: Collection[str]) -> int:
     """How many starts will be admitted before this one, given the lanes of higher and of equal priority."""
-    rivals = select(firing.c.id).where(firings.IS_WAITING, Among(firing.c.lane, "lanes"), firing.c.retry_at.is_(None))
-    rivals = rivals.where(~firing.c.paused, or_(firing.c.blocker.is_(None), ~firing.c.overlapping))
+    rivals = select(firing.c.id).where(IN_LINE, Among(firing.c.lane, "lanes"))
     earlier = rivals.where(tuple_(firing.c.scheduled_time, firing.c.id) < (record.scheduled_time, record.id))
     return (_count(tx, rivals, None, lanes=higher) if higher else 0) + _count(tx, earlier, None, lanes=level)
 

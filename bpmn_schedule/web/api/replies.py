@@ -1,0 +1,103 @@
+"""The shapes of the API's answers, and their descriptions for OpenAPI."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from enum import Enum
+from functools import cache
+from typing import Annotated, Any, get_args, get_type_hints
+
+from fastapi import APIRouter, Query
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field, create_model
+
+from bpmn_schedule.errors import ScheduleError
+from bpmn_schedule.operations.plain import FIELDS, plain
+from bpmn_schedule.scheduler.browsing import Slice
+from bpmn_schedule.web.access import GuardedRoute
+from bpmn_schedule.web.secrecy import without_passwords
+
+Size = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+Cursor = Annotated[str | None, Query(description="The previous page's `next`.")]
+Responses = dict[int | str, dict[str, Any]]
+
+
+class Reply(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        # Escaping to ASCII also carries the lone surrogates that JSON lets a caller send.
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def shown(value: object, **more: object) -> Any:
+    found = plain(value)
+    if isinstance(found, dict):
+        found |= plain(more)
+        found |= {name: without_passwords(found[name]) for name in ("error", "why") if isinstance(found.get(name), str)}
+    return found
+
+
+def reply(value: object, status: int = 200, **more: object) -> Reply:
+    return Reply(shown(value, **more), status)
+
+
+def listing(found: Slice[Any]) -> Reply:
+    return Reply({"items": [shown(item) for item in found.items], "next": found.next})
+
+
+def problem(error: ScheduleError) -> dict[str, str | None]:
+    return {"code": error.code, "message": without_passwords(str(error)), "parameter": error.parameter}
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+    parameter: str | None = None
+
+
+class Refusal(BaseModel):
+    error: Problem
+
+
+def api_router(tag: str) -> APIRouter:
+    refusals: Responses = {status: {"model": Refusal} for status in (400, 401, 403, 404, 409, 413, 422, 503)}
+    return APIRouter(prefix="/api", tags=[tag], route_class=GuardedRoute, responses=refusals)
+
+
+def _json_type(hint: Any) -> Any:
+    for kind in (hint, *(get_args(hint) if type(None) in get_args(hint) else ())):
+        if kind in (str, int, bool, datetime) or (isinstance(kind, type) and issubclass(kind, Enum)):
+            return kind | None
+        if kind is timedelta:
+            return float | None
+    return Any
+
+
+@cache
+def _model(kind: type) -> type[BaseModel]:
+    """The fields that `plain` gives a value of this class. Any is null where a stored row cannot be read."""
+    fields: dict[str, Any] = {}
+    for name in FIELDS.get(kind) or get_type_hints(kind):
+        getter = getattr(getattr(kind, name, None), "fget", None)
+        hint = get_type_hints(getter)["return"] if getter else get_type_hints(kind).get(name)
+        fields[name] = (_json_type(hint), Field(description=getter.__doc__ if getter else None))
+    return create_model(kind.__name__, **fields)
+
+
+@cache
+def _page_model(kind: type) -> type[BaseModel]:
+    items: Any = list.__class_getitem__(_model(kind))
+    cursor = Field(description="Pass it as `cursor` for the next page. Null on the last.")
+    return create_model(f"{kind.__name__}Page", items=(items, ...), next=(str | None, cursor))
+
+
+def one(kind: type) -> Responses:
+    return {200: {"model": _model(kind)}}
+
+
+def many(kind: type) -> Responses:
+    return {200: {"model": _page_model(kind)}}
+
+
+def described(fields: Mapping[str, str]) -> Responses:
+    schema = {"type": "object", "properties": {name: {"description": text} for name, text in fields.items()}}
+    return {200: {"content": {"application/json": {"schema": schema}}}}

@@ -1,0 +1,76 @@
+"""Limits, calendars, and the API's description of itself."""
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from bpmn_schedule.scheduler.browsing import Slice
+from bpmn_schedule.scheduler.calendars import Move
+from bpmn_schedule.scheduler.status import Limit
+from bpmn_schedule.web.api.replies import Reply, api_router, described, listing, many, reply
+from bpmn_schedule.web.desk import AtDesk
+
+router = api_router("Settings")
+
+_CALENDAR = {
+    "name": "Its name.",
+    "base": "The calendar whose holidays it has too.",
+    "weekdays": "The working weekdays, if not the base's. 0 is Monday.",
+    "closed": "Its own closed days, each with a name.",
+    "open": "Days that are open whatever else holds.",
+}
+
+
+class LimitChange(BaseModel, extra="forbid"):
+    maximum: int | None = Field(strict=True, description="Null lifts the limit, and 0 holds every start.")
+    process: str | None = Field(None, description="Without it, the overall limit.")
+
+
+class CalendarChange(BaseModel, extra="forbid"):
+    base: str | None = Field(None, description="A country, region, market or stored calendar. Empty text removes it.")
+    weekdays: str | list[str | int] | None = Field(None, description="Such as Mon-Fri.")
+    closed: list[str] | dict[str, str] = Field([], description="Days to close, or each with its name.")
+    open: list[str] = Field([], description="Days to open.")
+    forget: list[str] = Field([], description="Days whose earlier marks are undone.")
+
+
+@router.get("/limits", responses=many(Limit))
+def list_limits(desk: AtDesk) -> Reply:
+    return listing(Slice(desk.scheduler.limits()))
+
+
+@router.put("/limits", responses=many(Limit))
+def set_limit(desk: AtDesk, body: LimitChange) -> Reply:
+    """Sets or lifts one limit on open instances, and answers with all of them."""
+    desk.scheduler.set_limit(body.maximum, body.process)
+    return list_limits(desk)
+
+
+@router.get("/calendars", responses=described({"items": "The stored calendars."}))
+def list_calendars(desk: AtDesk) -> Reply:
+    return listing(Slice(desk.scheduler.calendars.stored()))
+
+
+@router.get("/calendars/{name:path}", responses=described(_CALENDAR))
+def get_calendar(desk: AtDesk, name: str) -> Reply:
+    return reply(desk.scheduler.calendars.get(name))
+
+
+@router.patch("/calendars/{name:path}", responses=many(Move))
+def edit_calendar(desk: AtDesk, name: str, body: CalendarChange) -> Reply:
+    """Creates or changes a calendar, and answers with the schedules that this moved."""
+    return listing(Slice(desk.scheduler.calendars.edit(name, by=desk.by, **body.model_dump())))
+
+
+@router.delete("/calendars/{name:path}", responses=many(Move))
+def delete_calendar(desk: AtDesk, name: str) -> Reply:
+    """Refused while a schedule or another calendar uses it."""
+    return listing(Slice(desk.scheduler.calendars.delete(name, by=desk.by)))
+
+
+@router.get("/openapi.json", include_in_schema=False)
+def describe_api(request: Request) -> Reply:
+    document = request.app.openapi()
+    components = document["components"] | {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+    servers = [{"url": request.scope.get("root_path") or "/"}]
+    paths = document["paths"] | {"/health": {"get": document["paths"]["/health"]["get"] | {"security": []}}}
+    return Reply(document | {"components": components, "paths": paths, "servers": servers, "security": [{"token": []}]})

@@ -1,0 +1,46 @@
+"""Putting the application together."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from bpmn_schedule.host import Host
+from bpmn_schedule.scheduler.scheduler import Scheduler
+from bpmn_schedule.web import api, monitoring, pages, refusals
+from bpmn_schedule.web.access import Access, Authenticate
+from bpmn_schedule.web.envelope import Envelope
+
+if TYPE_CHECKING:
+    from bpmn_schedule.web.arena import ArenaSettings
+
+
+def create_app(
+    scheduler: Scheduler,
+    *,
+    host: Host | None = None,
+    token: str | None = None,
+    read_only_token: str | None = None,
+    authenticate: Authenticate | None = None,
+    arena: "ArenaSettings | None" = None,
+) -> FastAPI:
+    """An ASGI application that can be mounted under any path. It needs a token or `authenticate`, a plain or async
+    function that takes the request and gives a `User`, or None for a stranger.
+    """
+    app = FastAPI(title="bpmn-schedule", version=version("bpmn-schedule"), openapi_url=None)
+    app.state.access = Access(token, read_only_token, authenticate)
+    app.state.scheduler, app.state.host = scheduler, host
+    app.add_middleware(Envelope, connector=arena is not None)
+    refusals.install(app)
+    for router in (monitoring.public, monitoring.router, *api.ROUTERS):
+        app.include_router(router)
+    for router in pages.ROUTERS:
+        app.include_router(router, include_in_schema=False)
+    if arena is not None:
+        from bpmn_schedule.web.arena import connector_router
+
+        app.include_router(connector_router(scheduler, arena), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    return app

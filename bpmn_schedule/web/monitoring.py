@@ -1,0 +1,80 @@
+"""/health and /metrics."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from sqlalchemy.exc import SQLAlchemyError
+
+from bpmn_schedule.errors import StorageError
+from bpmn_schedule.scheduler.status import COUNT_CAP, Status, recent_minutes
+from bpmn_schedule.web.access import GuardedRoute
+from bpmn_schedule.web.desk import AtDesk
+
+public = APIRouter(tags=["Monitoring"])
+router = APIRouter(route_class=GuardedRoute, tags=["Monitoring"])
+
+
+@public.get("/health", responses={503: {"description": "The database is down, or due work is not being done."}})
+def health(request: Request) -> Response:
+    """Needs no token, and so gives no detail."""
+    ok = request.app.state.scheduler.health().ok
+    return JSONResponse({"status": "ok" if ok else "failing"}, 200 if ok else 503)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(desk: AtDesk) -> Response:
+    """For Prometheus. Read from the database, so every server gives the same figures."""
+    try:
+        status = desk.scheduler.status()
+    except (SQLAlchemyError, StorageError):
+        status = None
+    return Response(generate_latest(_Gauges(status)), media_type=CONTENT_TYPE_LATEST)
+
+
+def _gauge(name: str, help: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"bpmn_schedule_{name}", help, value)
+
+
+def _gauges(name: str, help: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"bpmn_schedule_{name}", help, labels=[label])
+    for text, value in values.items():
+        family.add_metric([text], value)
+    return family
+
+
+@dataclass
+class _Gauges:
+    status: Status | None
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        status = self.status
+        yield _gauge("database_up", "Whether the database answers.", status is not None)
+        yield _gauge("healthy", "What /health says.", status is not None and status.health.ok)
+        if status is None:
+            return
+        late = status.lateness.total_seconds()
+        yield _gauge("lateness_seconds", "How long the oldest work that could run has been due.", late)
+        alive = sum(worker.alive for worker in status.workers)
+        yield _gauges("workers", "Workers.", "state", {"alive": alive, "silent": len(status.workers) - alive})
+        for name, counts in {
+            "schedules": {"active": status.active_schedules, "paused": status.paused_schedules},
+            "firings": {"waiting": status.waiting_firings, "failed": status.failed_firings},
+            "instances": {"running": status.running_instances, "failed": status.failed_instances},
+        }.items():
+            yield _gauges(name, f"{name.title()}, counted up to {COUNT_CAP}.", "state", counts)
+        overall = "An empty process is the overall limit."
+        maximums = {limit.process or "": limit.maximum for limit in status.limits}
+        yield _gauges("limit", f"The most open instances. {overall}", "process", maximums)
+        taken = {limit.process or "": limit.open for limit in status.limits}
+        yield _gauges("limit_open", f"The open instances under a limit. {overall}", "process", taken)
+        yield _gauge("unknown_routes", "Tasks and subscribers that have work but no worker.", len(status.unknown))
+        minute = recent_minutes(status)[-2]
+        outcomes = {"done": minute.done, "failed": minute.failed}
+        yield _gauges("last_minute_firings", "Attempts that ended in the last whole minute.", "outcome", outcomes)
+        for name, span in {"mean": minute.mean_lateness, "max": minute.max_lateness}.items():
+            help = f"The {name} lateness in the last whole minute."
+            yield _gauge(f"last_minute_{name}_lateness_seconds", help, span.total_seconds())

@@ -1,0 +1,112 @@
+"""The editor: for a new schedule, for one that exists, or for several at once."""
+
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from starlette.datastructures import QueryParams
+
+from bpmn_schedule.errors import ScheduleError
+from bpmn_schedule.model.schedule import Schedule
+from bpmn_schedule.operations.parameters import PARAMETERS
+from bpmn_schedule.scheduler.browsing import UNREADABLE, upcoming_if_readable
+from bpmn_schedule.timing import Timing
+from bpmn_schedule.web.access import CHANGES_NOTHING, GuardedRoute
+from bpmn_schedule.web.desk import AtDesk, Desk, for_each
+from bpmn_schedule.web.pages import hopex_form, schedule_form
+from bpmn_schedule.web.pages.rendering import Form, redirect, render, report
+
+router = APIRouter(route_class=GuardedRoute)
+
+_PREVIEWED = 6
+
+
+def _old_timing(schedule: Schedule) -> Timing | None:
+    with suppress(*UNREADABLE):
+        return schedule.timing
+    return None
+
+
+def _new_timing(form: QueryParams, schedule: Schedule | None) -> Timing | None:
+    """None if the schedule's timing stays."""
+    if schedule is None:
+        return schedule_form.timing(form)
+    old, several = _old_timing(schedule), len(form.getlist("id")) > 1
+    if old and not schedule_form.is_touched(form, "timing"):
+        return None
+    new = schedule_form.timing(form, old, inherit=several)
+    return None if new == old else new
+
+
+def _editor(request: Request, desk: Desk, form: QueryParams, error: ScheduleError | None = None) -> Response:
+    scheduler, ids = desk.scheduler, form.getlist("id")
+    schedule = scheduler.get(ids[0]) if ids else None
+    preview: dict[str, Any] = {}
+    try:
+        form = schedule_form.synchronised(form)
+        preview["synchronised"] = True
+        if timing := _new_timing(form, schedule):
+            preview |= {"description": timing.describe(), "times": scheduler.preview(timing, _PREVIEWED)}
+        elif schedule:
+            times = [(time, None) for time in upcoming_if_readable(scheduler, schedule, _PREVIEWED)]
+            preview |= {"description": schedule.description, "times": times}
+    except ScheduleError as problem:
+        preview["problem"] = problem
+    return render(
+        request,
+        "editor.html",
+        422 if error else 200,
+        form=form,
+        ids=ids,
+        schedule=schedule,
+        preview=preview,
+        error=error,
+        now=scheduler.now(),
+        parameters=PARAMETERS,
+        layout=schedule_form,
+        hopex=hopex_form.CONTROLS,
+        deployments=desk.host.deployments() if desk.host else [],
+    )
+
+
+@router.get("/editor")
+def editor(request: Request, desk: AtDesk) -> Response:
+    ids, codec = list(dict.fromkeys(request.query_params.getlist("id"))), desk.scheduler.codec
+    if len(ids) == 1:
+        values = schedule_form.fill(desk.scheduler.get(ids[0]), codec).multi_items()
+    else:
+        values = [("kind", "keep" if ids else "simple")]
+    return _editor(request, desk, QueryParams([*values, *(("id", id) for id in ids)]))
+
+
+@router.post("/editor/preview", openapi_extra=CHANGES_NOTHING)
+def preview(request: Request, desk: AtDesk, form: Form) -> Response:
+    """The whole editor again. The script takes from it the parts that follow what was typed."""
+    return _editor(request, desk, form)
+
+
+@router.post("/editor")
+def save(request: Request, desk: AtDesk, typed: Form) -> Response:
+    scheduler, ids = desk.scheduler, typed.getlist("id")
+    try:
+        form = schedule_form.synchronised(typed)
+        if not ids:
+            action, options = schedule_form.creation(form, scheduler.codec)
+            made = desk.commands.create(schedule_form.timing(form), action, **options)
+            notice = "Created the schedule." if made.created else "That key already has this schedule."
+            return redirect(request, f"/schedules/{made.id}", notice)
+        changes = schedule_form.changes(form, scheduler.codec)
+
+        def change(id: str) -> Schedule:
+            schedule = scheduler.get(id)
+            timing = _new_timing(form, schedule)
+            return scheduler.reschedule(schedule, timing, by=desk.by, **changes) if timing or changes else schedule
+
+        if len(ids) == 1:
+            return redirect(request, f"/schedules/{change(ids[0]).id}", "Saved the schedule.")
+        outcomes = for_each(ids, change)
+    except ScheduleError as error:
+        return _editor(request, desk, typed, error)
+    if all(outcomes.values()):
+        return _editor(request, desk, typed, outcomes[ids[0]])
+    return report(request, "/schedules", outcomes, "Saved", "schedule")

@@ -1,0 +1,143 @@
+"""Templates, links that work under any mount path, forms, and the notice that follows a change."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
+from typing import Annotated, Any, Final
+from urllib.parse import quote, unquote, urlencode
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader
+from starlette.datastructures import QueryParams
+
+from bpmn_schedule.errors import ScheduleError
+from bpmn_schedule.operations.plain import plain
+from bpmn_schedule.scheduler.browsing import UNREADABLE
+from bpmn_schedule.scheduler.status import COUNT_CAP
+from bpmn_schedule.web.access import session_cookie
+from bpmn_schedule.web.secrecy import without_passwords
+
+PAGE_SIZE: Final = 50
+
+_NOTICE = "bpmn_schedule_notice"
+_MOST_FIELDS = 2000
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+class _Templates(Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A column that cannot be read is shown as empty, so that one malformed row breaks no page."""
+        try:
+            return super().getattr(obj, attribute)
+        except UNREADABLE:
+            return self.undefined(obj=obj, name=attribute)
+
+
+def _local(time: datetime, zone: tzinfo | None = None) -> str:
+    local = time.astimezone(zone or UTC)
+    name = local.tzname() or ""
+    clock = f"{local:%H:%M:%S}" if local.second else f"{local:%H:%M}"
+    return f"{local:%a} {local.day} {local:%b} {local.year}, {clock} {name if name.isalpha() else f'UTC{name}'}"
+
+
+def _span(length: timedelta) -> str:
+    """Roughly, in the largest unit that fits."""
+    seconds = abs(length.total_seconds())
+    rough = (f"{seconds / size:,.0f} {unit}" for unit, size in _UNITS if seconds >= size)
+    return next(rough, f"{seconds * 1000:.0f} ms" if seconds else "0 s")
+
+
+def _relative(time: datetime, now: datetime) -> str:
+    if abs(time - now) < timedelta(seconds=1):
+        return "now"
+    return f"in {_span(time - now)}" if time > now else f"{_span(now - time)} ago"
+
+
+_templates = _Templates(
+    loader=PackageLoader("bpmn_schedule.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
+)
+_templates.filters.update(
+    local=_local,
+    span=_span,
+    relative=_relative,
+    safe_error=lambda text: without_passwords(str(text)),
+    pretty=lambda value: json.dumps(plain(value), indent=2, ensure_ascii=False),
+    segment=partial(quote, safe=""),
+    tally=lambda count: f"{count:,}{'+' if count == COUNT_CAP else ''}",
+)
+
+
+def _root(request: Request) -> str:
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+def local_path(request: Request) -> str:
+    """The path within the application, wherever that is mounted."""
+    path, root = request.scope["path"], request.scope.get("root_path", "").rstrip("/")
+    return str(path[len(root) :] if path.startswith(f"{root}/") else path)
+
+
+def with_query(path: str, /, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def here(request: Request, /, **changes: object) -> str:
+    query = request.query_params
+    return with_query(quote(local_path(request)), **({name: query.getlist(name) for name in query} | changes))
+
+
+def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
+    notice = unquote(request.cookies.get(_NOTICE, ""))
+    shared = {
+        "root": _root(request),
+        "path": local_path(request),
+        "here": partial(here, request),
+        "query": request.query_params,
+        "user": getattr(request.state, "operator", None),
+        "signed_in": session_cookie(request) in request.cookies,
+        "notice": notice[1:],
+        "notice_is_problem": notice.startswith("!"),
+    }
+    page = _templates.get_template(template).render(shared | context)
+    response = HTMLResponse(page.encode(errors="replace"), status)
+    if notice:
+        response.delete_cookie(_NOTICE, cookie_path(request))
+    return response
+
+
+def cookie_path(request: Request) -> str:
+    return _root(request) or "/"
+
+
+def redirect(request: Request, path: str, notice: str = "", *, problem: bool = False) -> Response:
+    """Only ever to one of our own pages, since `path` may come from a form."""
+    own = re.fullmatch(r"/(?![/\\])[!-~]*", path)
+    response = RedirectResponse(_root(request) + (path if own else "/"), 303)
+    if notice:
+        text = quote(f"{'!' if problem else ' '}{without_passwords(notice)}".encode(errors="replace")[:1000], safe="")
+        response.set_cookie(_NOTICE, text, 60, path=cookie_path(request), httponly=True, samesite="strict")
+    return response
+
+
+def report(request: Request, path: str, outcomes: Mapping[str, ScheduleError | None], verb: str, noun: str) -> Response:
+    """Go back to `path`, and say what became of an action on some rows."""
+    refused = [error for error in outcomes.values() if error]
+    done = len(outcomes) - len(refused)
+    words = [f"{verb} {done} {noun}{'s' * (done != 1)}."] if done else []
+    if refused:
+        words.append(f"{len(refused)} refused: {refused[0]}" if len(outcomes) > 1 else str(refused[0]))
+    return redirect(request, path, " ".join(words), problem=bool(refused))
+
+
+async def _form(request: Request) -> QueryParams:
+    body = await request.body()
+    if body.count(b"&") > _MOST_FIELDS:
+        raise ScheduleError(f"The form has more than {_MOST_FIELDS:,} fields. Choose fewer rows.")
+    return QueryParams(body.decode(errors="replace"))
+
+
+Form = Annotated[QueryParams, Depends(_form)]

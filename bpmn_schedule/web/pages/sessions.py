@@ -1,0 +1,42 @@
+"""Exchanging a token for a cookie."""
+
+from fastapi import APIRouter, Request, Response
+
+from bpmn_schedule.model.values import read_optional_name
+from bpmn_schedule.web.access import SESSION_SECONDS, refuse_cross_site, session_cookie
+from bpmn_schedule.web.pages.rendering import Form, cookie_path, redirect, render
+
+public = APIRouter()
+
+
+@public.get("/sign-in")
+def sign_in_page(request: Request) -> Response:
+    return render(request, "sign_in.html", back="/") if request.app.state.access.tokens else redirect(request, "/")
+
+
+@public.post("/sign-in")
+def sign_in(request: Request, form: Form) -> Response:
+    refuse_cross_site(request)
+    name, back = read_optional_name(form.get("name", "").strip()[:100] or None, "name") or "", form.get("back", "/")
+    session = request.app.state.access.open_session(form.get("token", ""), name)
+    if session is None:
+        return render(request, "sign_in.html", 401, back=back, name=name, wrong=True)
+    response = redirect(request, back)
+    response.set_cookie(
+        session_cookie(request),
+        session,
+        SESSION_SECONDS,
+        path=cookie_path(request),
+        secure=request.scope["scheme"] == "https",
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+@public.post("/sign-out")
+def sign_out(request: Request) -> Response:
+    refuse_cross_site(request)
+    response = redirect(request, "/sign-in")
+    response.delete_cookie(session_cookie(request), cookie_path(request))
+    return response

@@ -1,0 +1,45 @@
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input:not([type=checkbox]), textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+function watchSelection(form) {
+  const all = form.querySelector("[data-all]");
+  const boxes = [...form.querySelectorAll("input[name=id]")];
+  const update = (event) => {
+    if (event?.target === all) for (const box of boxes) box.checked = all.checked;
+    const count = boxes.filter((box) => box.checked).length;
+    all.checked = count === boxes.length;
+    all.indeterminate = count > 0 && !all.checked;
+    form.querySelector("[data-count]").textContent = count ? `${count} selected` : "Select all";
+    for (const button of form.querySelectorAll("button")) button.disabled = !count;
+  };
+  form.addEventListener("change", update);
+  // Enter on a tick would press the first button, whichever that is.
+  form.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
+  });
+  addEventListener("pageshow", () => update());
+  update();
+}
+
+document.querySelectorAll("[data-selection]:has([data-all])").forEach(watchSelection);
+
+const zones = document.getElementById("zones");
+zones?.append(...["UTC", ...Intl.supportedValuesOf("timeZone")].map((zone) => new Option("", zone)));
+
+const signIn = document.getElementById("sign-in");
+const token = new URLSearchParams(location.hash.slice(1)).get("token");
+if (signIn && token) {
+  history.replaceState(null, "", location.pathname);
+  signIn.elements.token.value = token;
+  signIn.submit();
+}
