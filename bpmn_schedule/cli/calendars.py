@@ -31,9 +31,13 @@ def list_calendars(session: Session) -> None:
     session.out.listing(
         session.scheduler.calendars.stored(),
         ("Calendar", "Base", "Closed", "Open", "Working days"),
-        lambda each: (each.name, each.base and each.base.name, len(each.closed), len(each.open), _weekdays(each)),
+        lambda each: (each.name, _base(each), len(each.closed), len(each.open), _weekdays(each)),
         empty="No stored calendars. Countries (IT), regions (DE-BY) and markets (NYSE) need none.",
     )
+
+
+def _base(calendar: Calendar) -> str | None:
+    return calendar.base.name if calendar.base else None
 
 
 def _weekdays(calendar: Calendar) -> str:
@@ -46,20 +50,25 @@ def show(
     name: _Name,
     year: Annotated[int | None, Option(min=1, max=9998, metavar="YEAR", help="Default: this year.")] = None,
 ) -> None:
-    """Show the days of a year on which a stored or public calendar departs from its week."""
+    """Show a year's holidays and extra open days, in a stored or public calendar."""
     found = session.scheduler.calendars.get(name) if session.has_database() else public_calendar(name)
     first = date(year or date.today().year, 1, 1)
     days = (first + timedelta(number) for number in range((first.replace(first.year + 1) - first).days))
-    unusual = {day: found.why_closed(day) for day in days if found.is_open(day) != (day.weekday() in found.weekdays)}
+    unusual = {day: why for day in days if (why := found.why_closed(day)) != _usually(found, day)}
     listed = [{"date": day, "open": why is None, "name": why} for day, why in unusual.items()]
     session.out.result(plain(found) | {"year": first.year, "days": listed})
-    session.out.facts({"Calendar": found.name, "Base": found.base and found.base.name, "Works": _weekdays(found)})
+    session.out.facts({"Calendar": found.name, "Base": _base(found), "Works": _weekdays(found)})
     session.out.say()
     session.out.table(
         ("Day", "Is", "For"), ((f"{day:%a} {day}", "closed" if why else "open", why) for day, why in unusual.items())
     )
     if not unusual:
-        session.out.say(f"No working day of {first.year} is closed.")
+        session.out.say(f"It has no holidays in {first.year}.")
+
+
+def _usually(calendar: Calendar, day: date) -> str | None:
+    """What `why_closed` says of a day that is nothing special."""
+    return None if day.weekday() in calendar.weekdays else words.WEEKDAYS[day.weekday()]
 
 
 @calendar.add("edit")

@@ -40,14 +40,14 @@ def serve(
     arena_upstream_url: UpstreamOption = None,
 ) -> None:
     """Serve the catalogue, the HTTP API and metrics."""
-    from bpmn_schedule import web
+    from bpmn_schedule.web import serve as serve_web
 
     arena = arena_settings(arena_url, arena_upstream_url)
     scheduler = session.set_up()
     host = None if arena and arena.url else session.host_if_any()
     session.show_log(tracebacks=True)
     with _working(session, Plan(session.settings, {}, arena)) if worker else nullcontext():
-        web.serve(scheduler, host=host, bind=bind, port=port, token=token, read_only_token=read_only_token, arena=arena)
+        serve_web(scheduler, host=host, bind=bind, port=port, token=token, read_only_token=read_only_token, arena=arena)
 
 
 @contextmanager

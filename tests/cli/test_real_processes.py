@@ -1,0 +1,101 @@
+"""The commands that keep running, as processes that get real signals."""
+
+import os
+import re
+import signal
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+from bpmn_schedule import Simple, Task
+from tests.support.bpmn import catch, diagram, end, process, script, start, timer
+
+DEMO = Path(__file__).parents[2] / "processes" / "demo.bpmn"
+TASKS = """
+import time
+from pathlib import Path
+
+def make(scheduler):
+    @scheduler.task("slow")
+    def slow(firing):
+        print("begun", flush=True)
+        time.sleep(0.8)
+        Path("finished").touch()
+
+    return scheduler
+"""
+
+
+def test_the_demo_tells_its_story_and_ends(program):
+    demo = program("run", DEMO)
+    assert demo.finish() == 0
+    story = (
+        "starting +demo.*started +demo .*scheduled +start demo_job.*scheduled +send tick.*started +demo_job #1"
+        ".*queued +demo_job #2 waits: limit of 1, held by demo_job #1.*completed +demo_job #1"
+        ".*started +demo_job #2, after waiting.*completed +demo_job #3.*finished"
+    )
+    assert re.search(story, demo.heard, re.S), demo.heard
+    assert "reaches demo" in demo.heard
+
+
+def test_run_says_what_it_waits_for_stops_cleanly_and_carries_on(program, cli, stored, write):
+    file = write("nap.bpmn", diagram(process("nap", [start(), catch("wake", timer('"P1D"')), end()])))
+    for earlier in (False, True):
+        running = program("run", file)
+        assert re.search(r"until [\d-]+ [\d:]+ UTC, to fire timer wake", running.line_with("waiting"))
+        assert running.finish(signal.SIGINT) == 0
+        assert "stopped" in running.heard
+        assert ("earlier run" in running.heard) is earlier
+    assert len(cli.json("instances", "--state", "running")) == 2
+
+
+def test_the_supervisor_replaces_a_dead_child_and_passes_on_sigterm(program, stored, write):
+    write("shop.py", TASKS)
+    workers = program("worker", "--app", "shop:make", "--processes", "2")
+    victim, _ = (int(re.search(r":(\d+) is working", workers.line_with("is working"))[1]) for _ in range(2))
+    os.kill(victim, signal.SIGKILL)
+    assert str(victim) in workers.line_with("replacing it")
+    workers.line_with("is working")
+
+    stored.create(Simple(), Task("slow"))
+    workers.line_with("begun")
+    assert workers.finish(signal.SIGTERM) == 0
+    assert workers.heard.count("has stopped") == 2
+    assert Path("finished").exists()
+    assert [firing.state for firing in stored.firings()] == ["done"]
+
+
+def test_a_worker_leaves_anothers_instances_alone_and_takes_up_the_first_deployment(program, cli, stored, write):
+    stored.instances.report("theirs-1", "theirs")
+    letter = stored.instances.send("paid", to="theirs-1")
+    write("shop.py", TASKS)
+    worker = program("worker", "--app", "shop:make", "--name", "night", "--trusted", "--lease", "10s")
+    stored.create(Simple(), Task("slow"))
+    worker.line_with("begun")
+    untouched = stored.why(letter).firing
+    assert (untouched.state, untouched.failures) == ("waiting", 0)
+    assert "Worker night is working" in worker.heard
+    stored.discard(letter)
+
+    hello = script("hello", "print('hello from a diagram', flush=True)")
+    cli("deploy", write("p.bpmn", diagram(process("p", [start(), hello, end()]))), "--trusted")
+    cli("create", "--process", "p")
+    worker.line_with("hello from a diagram")
+    assert worker.finish(signal.SIGTERM) == 0
+
+
+def test_serve_takes_its_token_from_the_environment_and_can_work(program, stored, write, monkeypatch):
+    monkeypatch.setenv("BPMN_SCHEDULE_TOKEN", "a-token-that-is-long-enough")
+    write("shop.py", TASKS)
+    server = program("serve", "--port", "0", "--worker", "--app", "shop:make")
+    address = re.search(r"http://\S+/", server.line_with("Serving on"))[0]
+    id = stored.create(Simple(), Task("slow")).id
+    server.line_with("begun")
+    asking = Request(f"{address}api/schedules", headers={"Authorization": "Bearer a-token-that-is-long-enough"})
+    with urlopen(asking) as answer:
+        assert id in answer.read().decode()
+    assert server.finish(signal.SIGTERM) == 0
+    assert Path("finished").exists()
+
+
+def test_arena_needs_its_keys(cli):
+    assert "BPMN_SCHEDULE_ARENA_CONNECTOR_KEY" in cli.error("worker", "--arena-url", "https://arena.example.com/api")
