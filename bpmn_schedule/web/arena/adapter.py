@@ -27,6 +27,8 @@ class ArenaHost(HostAdapter):
 
     def __init__(self, settings: ArenaSettings) -> None:
         self._client = ArenaClient(settings)
+        self._open: set[str] = set()
+        self._asked_to: str | None = None
 
     def close(self) -> None:
         self._client.close()
@@ -45,7 +47,11 @@ class ArenaHost(HostAdapter):
         """Only Arena's word on that very instance counts: its list can miss one that is open."""
         doubtful = set(filter(is_instance_id, ids))
         if len(doubtful) > _FEW:
-            doubtful -= {instance.id for instance in self._client.instances(OPEN)}
+            # A worker asks about its instances a page at a time, in order of id. One listing serves the whole round.
+            if self._asked_to is None or min(doubtful) <= self._asked_to:
+                self._open = {instance.id for instance in self._client.instances(OPEN)}
+            self._asked_to = max(doubtful)
+            doubtful -= self._open
         return [id for id in doubtful if (found := self._client.instance(id)) is None or found.state != "running"]
 
     def check_start(self, tx: Transaction, process: str, start_event: str | None, /) -> None:

@@ -63,8 +63,6 @@ class Delivery:
             return False
         if earlier and self._taken_since(instance, earlier):
             return True
-        if earlier and "uuid" in earlier:
-            return self._send(instance, note, earlier)
         catches = self._catches(instance)
         if catches.awaited is None:
             return False
@@ -74,10 +72,13 @@ class Delivery:
                 raise ArenaError(f"Arena's instance {id} is running.")
             return False
         attempt = {"heard": catches.heard, "calls": catches.calls, "catch": catches.awaited, "id": str(uuid4())}
-        if catches.awaited["typename"] == MESSAGE and catches.awaited["correlation_properties"]:
-            if not self._is_routed_to(instance, catches.awaited):
+        receivers = self._receivers(catches.awaited)
+        if receivers.get(id):
+            if not self._is_routed_to(instance, catches.awaited, receivers):
                 return False
-            attempt |= messages.letter(self._event, self._payload)
+            attempt = (
+                earlier if earlier and "uuid" in earlier else attempt | messages.letter(self._event, self._payload)
+            )
         if note.replace(earlier, attempt) != attempt:
             raise ArenaError("Another worker is delivering this event.")
         return self._send(instance, note, attempt)
@@ -86,24 +87,28 @@ class Delivery:
         """Arena's answer tells little: it is 200 if nothing was waiting, and an error if a later task failed."""
         try:
             if "uuid" in attempt:
-                return messages.send(self._client, note, attempt) is not None
-            self._client.send_event(instance, attempt["catch"] | {"payload": self._payload})
+                messages.send(self._client, note, attempt)
+            else:
+                self._client.send_event(instance, attempt["catch"] | {"payload": self._payload})
         except ArenaError:
             if self._taken_since(instance, attempt):
                 return True
             raise
         return self._taken_since(instance, attempt)
 
-    def _is_routed_to(self, instance: ArenaInstance, catch: dict[str, Any]) -> bool:
-        """A correlated catch hears only what Arena routes to it, so no other instance may match."""
+    def _receivers(self, catch: dict[str, Any]) -> dict[str, Any]:
+        """For a message that can be correlated, the correlation keys of each instance that waits for it."""
+        if catch["typename"] != MESSAGE or not catch["correlation_properties"]:
+            return {}
+        ready = self._client.receivers(self._event, "ready")
+        return {str(each["process_instance_id"]): each["correlation_keys"] for each in ready}
+
+    def _is_routed_to(self, instance: ArenaInstance, catch: dict[str, Any], receivers: dict[str, Any]) -> bool:
+        """An instance that has correlation keys hears only what Arena routes to it, so no other may match."""
         client, event = self._client, self._event
         if not isinstance(self._payload, dict):
             raise ArenaError(f"The message {quote(event)} is correlated, so its payload must be a dict.")
-        takers = {
-            str(receiver["process_instance_id"])
-            for receiver in client.receivers(event, "ready")
-            if correlates(receiver["correlation_keys"], catch, self._payload)
-        }
+        takers = {id for id, keys in receivers.items() if correlates(keys, catch, self._payload)}
         if instance.id not in takers:
             return False
         rivals = (client.instance(id) for id in takers - {instance.id})

@@ -38,6 +38,7 @@ def _failed_taker(client: ArenaClient, sent: dict[str, Any]) -> ArenaInstance | 
     repeat whatever the instance did before it failed, so it is looked for among the receivers that were left behind.
     """
     for receiver in sorted(client.receivers(sent["name"], "running", "failed"), key=lambda each: each["id"]):
-        if receiver["id"] > sent["id"]:
-            return client.instance(str(receiver["process_instance_id"]))
+        instance = client.instance(str(receiver["process_instance_id"])) if receiver["id"] > sent["id"] else None
+        if instance and instance.status in ("error", "suspended", "terminated"):
+            return instance
     return None
