@@ -25,10 +25,12 @@ class Connector:
         self.http, self._tasks = TestClient(app, headers={"Spiff-Connector-Proxy-Api-Key": self.KEY}), count()
 
     def post(self, command, instance, task=None, **parameters):
+        task = task or f"call-{next(self._tasks)}"
+        instance.add_task("ServiceTask", "COMPLETED", {}, guid=task)
         caller = {
             "spiff__process_instance_id": instance.id,
             "spiff__process_model_identifier": instance.model,
-            "spiff__task_id": task or f"task-{next(self._tasks)}",
+            "spiff__task_id": task,
             "spiff__task_data": {"invoice": 7},
             "spiff__callback_url": "unused",
         }

@@ -196,6 +196,21 @@ def test_an_instance_that_is_not_at_rest_is_left_alone(scheduler, waiter, work, 
     assert len(waiter.heard) == 1
 
 
+@pytest.mark.parametrize("saved", ["here", "in a called process", "never"])
+def test_an_event_waits_until_the_step_that_scheduled_it_is_saved(arena, connector, work, saved):
+    instance = arena.add_instance("billing/dunning").wait_for("remind")
+    connector.do("SimpleScheduleEvent", instance, "plan", event="remind", to="self")
+    instance.tasks.pop()
+    work()
+    work(minutes=1)
+    assert instance.heard == []
+    if saved != "never":
+        instance.add_task("CallActivity", "COMPLETED", {}, guid="call")
+        instance.add_task("ServiceTask", "COMPLETED", {}, guid="plan", call=None if saved == "here" else "call")
+    work(minutes=5 if saved == "never" else 2)
+    assert len(instance.heard) == 1
+
+
 def test_an_event_subprocess_is_found_in_the_diagram(arena, waiter, work):
     arena.add_model("billing/dunning", [event_subprocess("on_remind", start(signal("remind")), end())])
     waiter.add_task("BpmnStartTask", "COMPLETED", {"trigger_specs": ["on_remind"]})

@@ -19,6 +19,7 @@ from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.web.arena import diagrams
 from bpmn_schedule.web.arena.adapter import model_path
 from bpmn_schedule.web.arena.client import ArenaClient, ArenaError, is_instance_id
+from bpmn_schedule.web.arena.notes import record_call
 
 _ARENA = "spiff__"
 _MAX_DEPTH = 100
@@ -55,6 +56,8 @@ def answer(scheduler: Scheduler, client: ArenaClient | None, operator: str, body
     def work(tx: Transaction) -> dict[str, Any]:
         if (earlier := receipts.take(tx, receipt, instance_id=caller.instance)) is not None:
             return dict(earlier)
+        if caller.instance:
+            record_call(tx, caller.instance, task)
         for id, model in instances.items():
             scheduler.instances.report(id, model, connection=tx.connection)
         result = perform(operation.id, values, Call(_Commands(scheduler.core, caller, tx.connection), lambda _: caught))

@@ -49,6 +49,18 @@ def read_catches(client: ArenaClient, instance: ArenaInstance, event: str, also:
     return Catches(awaited, heard, triggered, calls)
 
 
+def has_passed(client: ArenaClient, instance: ArenaInstance, guid: str) -> bool:
+    """Whether Arena has saved the step in which a task ran. A boundary event leaves its task cancelled."""
+    calls: list[str | None] = [None]
+    while calls:
+        for task in client.tasks(instance, calls.pop()):
+            if task["guid"] == guid:
+                return task["state"] in ("COMPLETED", "CANCELLED", "ERROR")
+            if task["typename"] == "CallActivity" and task["state"] in ("STARTED", "COMPLETED"):
+                calls.append(task["guid"])
+    return False
+
+
 def _definitions(definition: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if definition.get("typename") in (SIGNAL, MESSAGE):
         yield definition

@@ -11,9 +11,9 @@ from bpmn_schedule.model.action import StartProcess
 from bpmn_schedule.operations.plain import plain
 from bpmn_schedule.timing import Simple
 from bpmn_schedule.web.arena import diagrams, messages
-from bpmn_schedule.web.arena.catches import MESSAGE, Catches, correlates, read_catches
-from bpmn_schedule.web.arena.client import WAITING, ArenaClient, ArenaError, ArenaInstance
-from bpmn_schedule.web.arena.notes import Note
+from bpmn_schedule.web.arena.catches import MESSAGE, Catches, correlates, has_passed, read_catches
+from bpmn_schedule.web.arena.client import STEP_SECONDS, WAITING, ArenaClient, ArenaError, ArenaInstance
+from bpmn_schedule.web.arena.notes import Note, recent_call
 from bpmn_schedule.worker.adapter import Step
 
 
@@ -67,9 +67,10 @@ class Delivery:
         if catches.awaited is None:
             return False
         # Arena fails an instance that is sent an event while it runs, and would run one that is suspended.
-        if instance.status not in WAITING:
-            if for_all and instance.status == "running":
-                raise ArenaError(f"Arena's instance {id} is running.")
+        running = self._is_running(instance)
+        if running and for_all:
+            raise ArenaError(f"Arena's instance {id} is running.")
+        if running or instance.status not in WAITING:
             return False
         attempt = {"heard": catches.heard, "calls": catches.calls, "catch": catches.awaited, "id": str(uuid4())}
         receivers = self._receivers(catches.awaited)
@@ -95,6 +96,11 @@ class Delivery:
                 return True
             raise
         return self._taken_since(instance, attempt)
+
+    def _is_running(self, instance: ArenaInstance) -> bool:
+        """The status stays `waiting` all through a step. One that has called us is running until Arena saves it."""
+        task = recent_call(self._step, instance.id, STEP_SECONDS)
+        return instance.status == "running" or (task is not None and not has_passed(self._client, instance, task))
 
     def _receivers(self, catch: dict[str, Any]) -> dict[str, Any]:
         """For a message that can be correlated, the correlation keys of each instance that waits for it."""

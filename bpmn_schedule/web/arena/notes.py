@@ -1,10 +1,26 @@
-"""What one attempt at a firing leaves for the next, written before Arena is asked to act."""
+"""What an attempt at a firing leaves for the next, and what an instance's call leaves for its deliveries."""
 
 from typing import Any
 
 from bpmn_schedule.storage import receipts
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.adapter import Step
+
+
+def record_call(tx: Transaction, instance: str, task: str) -> None:
+    id = receipts.receipt_id("last call", instance)
+    receipts.take(tx, id, instance_id=instance)
+    receipts.write(tx, id, [task, tx.now])
+
+
+def recent_call(step: Step, instance: str, seconds: int) -> str | None:
+    """The task from which the instance last called us, unless that is longer ago."""
+
+    def work(tx: Transaction) -> str | None:
+        task, time = receipts.read(tx, receipts.receipt_id("last call", instance)) or (None, 0)
+        return task if tx.now - time < seconds * 1_000_000 else None
+
+    return step.firing.schedules.core.database.read(work)
 
 
 class Note:
