@@ -72,6 +72,7 @@ schedule = _table(
     Column("created_at", BigInteger, nullable=False),
     Column("paused_at", BigInteger),
     Column("error", long_text()),
+    _counter("uncounted"),
     Column("due_lane", _LANE, Computed("CASE WHEN due IS NOT NULL THEN lane END", persisted=True)),
 )
 _index(schedule, "due_lane", "due")

@@ -66,6 +66,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
         sa.Column("created_at", sa.BigInteger, nullable=False),
         sa.Column("paused_at", sa.BigInteger),
         sa.Column("error", long_text()),
+        sa.Column("uncounted", sa.BigInteger, nullable=False, server_default=sa.text("0")),
         sa.Column("due_lane", exact(430), sa.Computed("CASE WHEN due IS NOT NULL THEN lane END", persisted=True)),
         indexes=(
             ("calendar", "id"),
