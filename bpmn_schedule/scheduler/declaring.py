@@ -1,7 +1,7 @@
 """Schedules that code or a diagram declares, as opposed to creates: declaring the same one again does nothing."""
 
 from contextlib import suppress
-from hashlib import sha256
+from hashlib import blake2b
 
 from bpmn_schedule.errors import NeverFires
 from bpmn_schedule.model.codec import to_json
@@ -27,18 +27,22 @@ def declare(ledger: Ledger, request: Request, caller: Caller, *, revive: bool = 
         return
     request.id, request.if_exists = new_id(ledger.now), "update"
     ledger.reserve({key: request.id})
-    parts = (request.timing_text, request.kind, request.target, request.recipient, request.data, request.policy)
-    fingerprint = sha256(to_json(parts).encode()).hexdigest()
-    if schedules.declared(tx, key[0]) != fingerprint:
+    work = _digest(request.timing_text, request.kind, request.target, request.recipient, request.data)
+    fingerprint = work + _digest(request.policy, request.name, request.linked_resource)
+    before = schedules.declared(tx, key[0]) or ""
+    is_live = (holder := ledger.holder(key)) is not None and holder.state in (ACTIVE, PAUSED)
+    # New options alone, such as a priority, must not run again what has ended.
+    if not before.startswith(work) or (is_live and before != fingerprint):
         defining.create(ledger, [request], caller)
-        schedules.set_declared(tx, key[0], fingerprint)
-    elif (
-        revive
-        and _is_endless(request.timing)
-        and not ((holder := ledger.holder(key)) and holder.state in (ACTIVE, PAUSED))
-    ):
+    elif revive and not is_live and _is_endless(request.timing):
         with suppress(NeverFires):
             defining.create(ledger, [request], caller)
+    if before != fingerprint:
+        schedules.set_declared(tx, key[0], fingerprint)
+
+
+def _digest(*parts: str | None) -> str:
+    return blake2b(to_json(parts).encode(), digest_size=16).hexdigest()
 
 
 def _is_endless(timing: Timing) -> bool:

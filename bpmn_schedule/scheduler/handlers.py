@@ -1,6 +1,6 @@
 """The Python code that firings run: tasks, subscribers and interceptors."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from blinker import ANY, NamedSignal
 
+from bpmn_schedule.errors import invalid, quote
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import SUBSCRIBER
 from bpmn_schedule.model.policy import Retry
@@ -19,7 +20,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 Handler = Callable[[Any], object]
 # Given the firing and its error, the wait before the next attempt, or None to give up.
-FailurePolicy = Callable[[Any, BaseException], timedelta | None]
+FailurePolicy = Callable[[Any, BaseException], timedelta | str | None | Awaitable[timedelta | str | None]]
 Interceptor = Callable[[Any, Callable[[], object]], object]
 
 
@@ -60,7 +61,8 @@ class EventSignal(NamedSignal):
             number = 1
             while name in self._names:
                 name = f"{plain}#{(number := number + 1)}"
-        name = read_name(name, "name")
+        if (name := read_name(name, "name")) in self._names:
+            raise invalid("name", name, f"is already a subscriber of {quote(self.name)}. Give each its own name.")
         listener = registry.Listener(self.name, SUBSCRIBER, name)
         self._core.database.write(lambda tx: registry.add_listeners(tx, [listener]))
         self._names[name] = self._handlers.subscribers[lanes.subscriber_name(self.name, name)] = receiver

@@ -113,7 +113,8 @@ class Instances:
         id, state = read_name(id, "instance"), read_choice(state, "state", ("completed", "cancelled"))
 
         def work(tx: Transaction) -> InstanceRecord:
-            return self._report(tx, id, saving.find_instance(tx, id).process, None, state)
+            saving.lock_before_ending(Ledger(self._core, tx.now, tx), [id])
+            return self._report(tx, id, saving.find_instance(tx, id, lock=True).process, None, state)
 
         return self._core.instance(self._core.database.write(work, connection))
 
@@ -121,11 +122,11 @@ class Instances:
         tx.require_fresh_reads()
         ledger = Ledger(self._core, tx.now, tx)
         saving.lock_before_ending(ledger, [] if state in OPEN else [id])
-        # Inserted before it is locked: MariaDB's lock on a missing row makes two first reports deadlock.
-        if not instances.fetch(tx, [id]):
+        # Looked for before it is locked: MariaDB's lock on a missing row makes two first reports deadlock.
+        old = ledger.instance(id) if instances.fetch(tx, [id]) else None
+        if old is None:
             instances.insert_if_absent(tx, InstanceRecord(id, process, STARTING, tx.now))
-        old = ledger.instance(id)
-        assert old is not None
+            old = instances.fetch(tx, [id], lock=True)[id]
         new = replace(old, state=state, catches=old.catches if catches is None else catches)
         if old.ended_at is not None or new == old:
             return old

@@ -4,15 +4,16 @@ import threading
 from datetime import datetime, timedelta
 from typing import Any
 
-from bpmn_schedule.errors import InvalidState
+from bpmn_schedule.errors import InvalidSchedule, InvalidState
 from bpmn_schedule.model.action import EVENT, TASK
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.model.values import read_name
+from bpmn_schedule.scheduler.commands import Acting
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.draft import Draft
 from bpmn_schedule.scheduler.request import Caller
-from bpmn_schedule.timing import moment, read_time, read_zone
+from bpmn_schedule.timing import moment, read_duration, read_time, read_zone
 from bpmn_schedule.worker.job import Effects, Job
 
 
@@ -48,10 +49,18 @@ class ActiveFiring(Firing):
         return self._memory
 
     def run_again(self, when: datetime | str | timedelta) -> None:
-        """Choose the time of a task's next firing, in place of its timing's. After that one, the timing goes on."""
+        """Choose the time of a task's next firing, in place of its timing's. After that one, the timing goes on.
+
+        `when` is a duration from now, or a time. A time without an offset is in the schedule's zone.
+        """
         self._require_task("run_again")
         now = self._core.database.now()
-        chosen = now + when // MICROSECOND if isinstance(when, timedelta) else read_time(when, read_zone(None), "when")
+        try:
+            chosen = now + read_duration(when, "when") // MICROSECOND
+        except InvalidSchedule:
+            timing = Acting(self._core, Caller()).get(str(self.schedule_id)).timing
+            chosen = read_time(when, read_zone(timing.definition().get("timezone")), "when")
+        # Reading it back refuses a time beyond the calendar's end.
         self.effects().next_time = read_time(moment(max(now, chosen)), read_zone(None), "when")
 
     def send(self, event: str, payload: Any = None) -> None:

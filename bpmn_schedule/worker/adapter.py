@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from bpmn_schedule.errors import InvalidState, UnknownProcess, quote
@@ -65,7 +66,7 @@ class Step:
     @property
     def variables(self) -> dict[str, Any]:
         """What to set in the instance besides the payload: a start's inputs, and `firing`."""
-        return {**(self._has_inputs and self.firing.data or {}), "firing": self.firing.variable()}
+        return {**((self._has_inputs and self.firing.data) or {}), "firing": self.firing.variable()}
 
     @property
     def _has_inputs(self) -> bool:
@@ -120,8 +121,10 @@ class Step:
 
         def work(tx: Transaction) -> None:
             tx.require_fresh_reads()
-            if [record.state for record in settle(self._core, tx, [done])] in ([], [CANCELLED]):
+            settled = settle(self._core, tx, [done])
+            if not settled or settled[0].state == CANCELLED:
                 raise LeaseLost(f"Firing {self.firing.id} was cancelled, or taken over by another worker.")
+            tx.after_commit.append(partial(setattr, self._job, "settled", settled))
 
         self._core.database.write(work, connection)
         self.committed = True

@@ -15,7 +15,8 @@ from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.policy import MICROSECOND, Retry, load_policy
 from bpmn_schedule.model.schedule import ONE_OFF
 from bpmn_schedule.scheduler.core import Core
-from bpmn_schedule.scheduler.handlers import Handlers
+from bpmn_schedule.scheduler.handlers import Handlers, Interceptor
+from bpmn_schedule.timing import read_duration
 from bpmn_schedule.worker.active import ActiveFiring
 from bpmn_schedule.worker.adapter import HostAdapter, LeaseLost, Step
 from bpmn_schedule.worker.job import Job, Outcome
@@ -58,12 +59,13 @@ class Runner:
     def _intercepted(self, job: Job, firing: ActiveFiring) -> None:
         proceed: Callable[[], object] = partial(self._call, job, firing)
         for interceptor in reversed(self._handlers.interceptors):
-            proceed = partial(interceptor, firing, proceed)
+            proceed = partial(_intercept, interceptor, firing, proceed)
         proceed()
         if job.outcome is Outcome.RETURNED:
             if job.instance:
                 raise InvalidState("An interceptor kept a step of an instance from running, or hid its error.")
-            job.outcome = Outcome.DONE
+            # What the code did before its hidden error is half done.
+            job.outcome, job.effects = Outcome.DONE, None
 
     def _call(self, job: Job, firing: ActiveFiring) -> None:
         record = job.firing
@@ -77,18 +79,23 @@ class Runner:
         else:
             self._step(job, firing)
             return
-        if result is not None and inspect.isawaitable(result):
-            self._wait_for(result)
+        if result is not None:
+            if inspect.isgenerator(result) or inspect.isasyncgen(result):
+                raise InvalidState("The function is a generator, so none of it ran. Take out its yield.")
+            self._awaited(result)
         job.outcome = Outcome.DONE
+
+    def _awaited(self, result: object) -> object:
+        return self._wait_for(result) if inspect.isawaitable(result) else result
 
     def _step(self, job: Job, firing: ActiveFiring) -> None:
         assert self._host is not None
         step, starts = Step(self._core, job, firing, self._wait_for), job.firing.kind == START
-        taken: object = self._host.start(step) if starts else self._host.deliver(step)
-        if taken is not None and taken is not True and inspect.isawaitable(taken):
-            taken = self._wait_for(taken)
-        if step.committed:
-            # The lease is gone if the host's transaction committed, and then this outcome is never written.
+        taken = self._awaited(self._host.start(step) if starts else self._host.deliver(step))
+        if job.settled:
+            job.outcome = Outcome.DONE
+        elif step.committed:
+            # If the host commits later after all, the lease is gone and this outcome is never written.
             self._failed(job, InvalidState("The host called step.commit, but its transaction did not commit."))
         elif taken is None and not starts:
             raise InvalidState("The host's deliver returned None. Return True, or False if nothing was waiting.")
@@ -132,7 +139,15 @@ class Runner:
             return None if task and job.shape != ONE_OFF else _FOR_EVER.after(record.failures + 1)
         if isinstance(policy, Retry):
             return policy.after(record.failures + 1)
-        return policy(Firing(replace(record, failures=record.failures + 1), self._core.codec, job.data), error)
+        firing = Firing(replace(record, failures=record.failures + 1), self._core.codec, job.data)
+        wait = self._awaited(policy(firing, error))
+        return None if wait is None else read_duration(wait, "on_failure")
+
+
+def _intercept(interceptor: Interceptor, firing: ActiveFiring, proceed: Callable[[], object]) -> None:
+    if inspect.iscoroutine(result := interceptor(firing, proceed)):
+        result.close()
+        raise InvalidState("An interceptor is async. Make it a plain function: proceed() waits for async tasks too.")
 
 
 class WorkerDied(InvalidState):

@@ -27,7 +27,7 @@ def take_error(task: Task, error: ScheduleError) -> bool:
             ready = [task, *task.workflow.top_workflow.get_tasks(state=TaskState.READY)]
             fire(boundary, boundary.task_spec.event_definition, {variable: details})
             for each in ready:
-                if each.state == TaskState.CANCELLED:
+                if each.state == TaskState.CANCELLED or each.id not in each.workflow.tasks:
                     # The engine is in the midst of running these, and does not look at their state again.
                     each.run = each.complete = lambda: None
             return True

@@ -150,7 +150,6 @@ def _receive(task: Task, definition: Any, payload: Any, variables: Mapping[str, 
     if isinstance(spec, BoundaryEvent) and not spec.cancel_activity:
         # Spiff lets a non-interrupting boundary fire only once, so another takes its place.
         again = task.parent._add_child(spec, TaskState.WAITING)
-        again.triggered = True
         spec._predict(again)
         spec._update(again)
     fire(task, definition, deepcopy({**variables, next(filter(None, names), "payload"): payload}))
