@@ -43,6 +43,8 @@ class Narrator:
         self._scheduler, self._out = scheduler, out
         self._news: deque[_News] = deque()
         self._time = scheduler.now()
+        self.resuming = False
+        self._created: set[str] = set()
         self._queued: set[str] = set()
         self._names: dict[str, str] = {}
         self._connections = ExitStack()
@@ -107,8 +109,17 @@ class Narrator:
         except NotFound:
             return f"instance {instance}"
 
+    def _numbered(self, firing: Firing) -> str:
+        """An earlier run's schedules count from 1 too, so their firings are told apart."""
+        if not firing.number:
+            return firing.target
+        is_earlier = self.resuming and firing.schedule_id not in self._created
+        return f"{'earlier ' if is_earlier else ''}{firing.target} #{firing.number}"
+
     def _schedule_created(self, schedule: Schedule) -> None:
         if schedule.kind != "timer":
+            if self.resuming:
+                self._created.add(schedule.id)
             self._line("scheduled", f"{wording.deed(schedule)} {schedule.description}", schedule)
 
     def _schedule_changed(self, what: str, schedule: Schedule) -> None:
@@ -121,27 +132,27 @@ class Narrator:
         if firing.kind == "start" and (why := self._scheduler.why(firing)).reason in _OBSTACLES:
             self._queued.add(firing.id)
             text = why.text
-            if why.reason is Reason.LIMIT and why.holders:
+            if why.reason is Reason.LIMIT:
                 holders = ", ".join(map(self._name, why.holders[:3])) + (" and more" if why.holders[3:] else "")
-                text = f"limit of {why.limit}, held by {holders}"
-            self._line("queued", f"{_numbered(firing)} waits: {text}", why.firing)
+                text = f"limit of {why.limit}" + (f", held by {holders}" if holders else "")
+            self._line("queued", f"{self._numbered(firing)} waits: {text}", why.firing)
 
     def _firing_started(self, firing: Firing) -> None:
         if firing.kind == "event" and firing.instance_id:
             last = " (the last)" if firing.is_last and firing.number != 1 else ""
-            self._line("event", f"{_numbered(firing)}{last} reaches {self._name(firing.instance_id)}", firing)
+            self._line("event", f"{self._numbered(firing)}{last} reaches {self._name(firing.instance_id)}", firing)
         elif firing.kind == "timer":
             self._line("timer", f"{firing.data} goes off in {self._name(firing.instance_id)}", firing)
         elif firing.kind == "task":
-            self._line("task", f"{_numbered(firing)} runs", firing)
+            self._line("task", f"{self._numbered(firing)} runs", firing)
 
     def _firing_done(self, firing: Firing) -> None:
         if firing.kind == "event" and firing.heard is not None:
-            self._line("event", f"{_numbered(firing)} goes to all, and is heard by {firing.heard:,}", firing)
+            self._line("event", f"{self._numbered(firing)} goes to all, and is heard by {firing.heard:,}", firing)
 
     def _firing_failed(self, firing: Firing) -> None:
         again = f" The next try is at {when(firing.retry_at)}." if firing.retry_at else ""
-        who = self._name(firing.instance_id) or _numbered(firing)
+        who = self._name(firing.instance_id) or self._numbered(firing)
         self._line("failed", f"{who}: {str(firing.error).rstrip('.')}.{again}", firing)
 
     def _firing_skipped(self, firing: Firing) -> None:
@@ -151,7 +162,7 @@ class Narrator:
         name, waited = instance.process, ""
         if instance.firing_id:
             firing = self._scheduler.why(instance.firing_id).firing
-            name = _numbered(firing)
+            name = self._numbered(firing)
             if firing.id in self._queued and firing.lateness:
                 self._queued.remove(firing.id)
                 waited = f", after waiting {wording.length(firing.lateness)}"
@@ -165,7 +176,3 @@ class Narrator:
 
 def _instance_of(subject: object) -> str | None:
     return subject.creator if isinstance(subject, Schedule) else subject.id if isinstance(subject, Instance) else None
-
-
-def _numbered(firing: Firing) -> str:
-    return f"{firing.target} #{firing.number}" if firing.number else firing.target

@@ -54,6 +54,7 @@ def run(
     with asked_to_stop() as stopping, Narrator(scheduler, session.out) as narrator:
         narrator.tell("deployed", f"{join(ids)}, in {scheduler.core.database.location}")
         if earlier := outlook.open_instances():
+            narrator.resuming = True
             narrator.tell("resuming", f"what an earlier run left open of {join(earlier)}")
         if chosen is None:
             narrator.tell("starting", "nothing by hand, as no process has a plain start event")

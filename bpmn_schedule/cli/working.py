@@ -57,6 +57,8 @@ def worker(
     """Fire schedules and run instances, until SIGTERM or Ctrl-C."""
     given = {"threads": threads, "lease": lease, "grace": grace, "name": name}
     options = {option: value for option, value in given.items() if value is not None}
+    if arena_url and session.settings.app and session.set_up().core.host:
+        raise ScheduleError("--app has its own host, so --arena-url cannot apply. Leave one of them out.")
     plan = Plan(session.settings, options, arena_settings(arena_url))
     with asked_to_stop() as stopping:
         # Made here in any case, so that a mistake is reported once and not by every child for ever.

@@ -98,6 +98,7 @@ def test_options_that_an_application_would_ignore_are_refused(cli, billing):
     assert "running" in cli("start", "billing", "--app", "shop:host", "--db", "./bpmn-schedule.db")
     assert "--trusted" in cli.error("start", "billing", "--app", "shop:host", "--trusted")
     assert "--threads" in cli.error("worker", "--app", "shop:worker", "--threads", "2")
+    assert "--arena-url" in cli.error("worker", "--app", "shop:host", "--arena-url", "https://arena.example.com")
     assert "is a module" in cli.error("worker", "--app", "shop:os")
 
 
