@@ -1,29 +1,32 @@
 """The host as the scheduler and its workers see it."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from bpmn_schedule.errors import InvalidSchedule, ScheduleError, quote
 from bpmn_schedule.host.programs import Programs, Read
-from bpmn_schedule.host.stepping import Service, Stepping
+from bpmn_schedule.host.stepping import Stepping
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.instance import InstanceRecord
 from bpmn_schedule.operations import PREFIX
-from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.spiff.run import correlation_matches, saved_data
 from bpmn_schedule.storage import registry
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.adapter import HostAdapter, Step
 
+if TYPE_CHECKING:
+    from bpmn_schedule.host.host import Host
+
 _SERVICE = "service"
 
 
 class OwnAdapter(HostAdapter):
-    def __init__(self, scheduler: Scheduler, programs: Programs, services: Mapping[str, Service]) -> None:
-        self._scheduler, self._programs, self._services = scheduler, programs, services
+    def __init__(self, host: "Host", programs: Programs) -> None:
+        self.host, self._programs = host, programs
+        self._scheduler, self._services = host.scheduler, host.services
 
     def start(self, step: Step) -> None:
         self._stepping(step, self._programs.newest(step.firing.target, self._reader(step))).start()

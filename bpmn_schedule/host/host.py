@@ -46,15 +46,16 @@ class Host:
             if operator.casefold().startswith(PREFIX) or not callable(service):
                 raise invalid("services", operator, f"must name a function, and not begin with {PREFIX}.")
         self._programs = Programs(trusted)
-        self.adapter = OwnAdapter(scheduler, self._programs, self.services)
+        self.adapter = OwnAdapter(self, self._programs)
         scheduler.core.host = self.adapter
         self._attendant = Attendant(scheduler, self.adapter)
 
     def deploy(self, *sources: Source) -> list[Deployment]:
         """Deploy files, folders or a diagram's bytes. An error in any raises InvalidDiagram, and stores none."""
         diagrams = read_sources(sources)
-        deploying.refuse_errors(diagrams, trusted=self._trusted)
-        return self.scheduler.transact(lambda ledger: deploying.deploy(ledger, self._programs, diagrams))
+        return self.scheduler.transact(
+            lambda ledger: deploying.deploy(ledger, self._programs, diagrams, trusted=self._trusted)
+        )
 
     def undeploy(self, process: str) -> None:
         """Start no more of a process, and cancel its timer starts. Its instances go on, and scheduled starts wait."""

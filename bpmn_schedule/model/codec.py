@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import orjson
 
 from bpmn_schedule.errors import invalid
+from bpmn_schedule.model.values import unreadable
 
 MAX_DATA_BYTES = 1_000_000
 
@@ -58,8 +59,11 @@ class Codec:
     def decode(self, text: str | None) -> Any:
         if text is None:
             return None
-        value = orjson.loads(text)
-        return self._revive(value) if '"$type"' in text else value
+        try:
+            value = orjson.loads(text)
+            return self._revive(value) if '"$type"' in text else value
+        except ValueError as error:
+            raise unreadable("data", error, "Reschedule it with new data.") from error
 
     def _tag(self, value: object) -> object:
         for kind in type(value).__mro__:

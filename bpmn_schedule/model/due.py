@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
+from bpmn_schedule.model.action import EVENT
 from bpmn_schedule.model.firing import Reason
 from bpmn_schedule.model.policy import Policy
 from bpmn_schedule.model.schedule import ACTIVE, AFTER_OUTCOME, COMPLETED, ONE_OFF, ScheduleRecord
@@ -62,9 +63,10 @@ def _take_next(
     skip = None
     if policy.misfire == "skip" and due < now - LATE:
         skip = Reason.MISFIRE
-    elif busy_since is not None and policy.overlap == "skip" and (policy.misfire == "once" or due > busy_since):
+    elif busy_since is not None and policy.overlap == "skip" and record.shape != ONE_OFF:
         # Times that were already due when the previous firing was recorded are a backlog, not an overlap.
-        skip = Reason.OVERLAP
+        # A one-off waits its turn, since no later time would stand in for it.
+        skip = Reason.OVERLAP if policy.misfire == "once" or due > busy_since else None
 
     time, nominal, missed = record.time, record.nominal, 0
     assert time is not None
@@ -79,7 +81,8 @@ def _take_next(
         if following.time is not None and following.time <= horizon:
             position, missed = series.catch_up(position, horizon)
             time, nominal, following = position.time or time, position.nominal, series.advance(position)
-    if skip and record.shape == AFTER_OUTCOME:
+    if record.shape == AFTER_OUTCOME and (skip or (record.kind == EVENT and record.recipient is None)):
+        # A skip and an event for all have ended as soon as they are recorded, so the delay counts from now.
         following = series.after_outcome(following, now)
         record.remaining = 0 if following.time is None else None
     record.position = following

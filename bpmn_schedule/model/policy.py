@@ -9,9 +9,10 @@ from typing import Any, Final
 
 import orjson
 
-from bpmn_schedule.errors import invalid
+from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.action import START
 from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.model.values import unreadable
 from bpmn_schedule.timing import read_duration
 from bpmn_schedule.timing.values import read_choice, read_integer
 
@@ -110,14 +111,17 @@ class Policy:
 
 @lru_cache(maxsize=1024)
 def load_policy(text: str) -> Policy:
-    priority, misfire, overlap, jitter, retry = orjson.loads(text)
-    return Policy(
-        priority,
-        misfire,
-        overlap,
-        jitter * MICROSECOND,
-        retry and Retry(retry[0], retry[1] * MICROSECOND, retry[2], retry[3] * MICROSECOND),
-    )
+    try:
+        priority, misfire, overlap, jitter, retry = orjson.loads(text)
+        return Policy(
+            _READERS["priority"](priority),
+            _READERS["misfire"](misfire),
+            _READERS["overlap"](overlap),
+            jitter * MICROSECOND,
+            retry and Retry(retry[0], retry[1] * MICROSECOND, retry[2], retry[3] * MICROSECOND),
+        )
+    except (ValueError, TypeError, LookupError, ScheduleError) as error:
+        raise unreadable("options", error, f"Reschedule it with any of {', '.join(_READERS)}.") from error
 
 
 _READERS: Final[dict[str, Any]] = {

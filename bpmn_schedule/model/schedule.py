@@ -8,9 +8,11 @@ from typing import Any, Final
 
 import orjson
 
+from bpmn_schedule.errors import InvalidState, ScheduleError
 from bpmn_schedule.model.action import Action, build_action
 from bpmn_schedule.model.codec import Codec
 from bpmn_schedule.model.policy import Policy, Retry, load_policy
+from bpmn_schedule.model.values import unreadable
 from bpmn_schedule.timing import Position, Series, Timing, load_timing, moment
 
 
@@ -38,7 +40,10 @@ def shape_of(series: Series) -> str:
 
 @lru_cache(maxsize=4096)
 def stored_timing(text: str) -> Timing:
-    return load_timing(orjson.loads(text))
+    try:
+        return load_timing(orjson.loads(text))
+    except (ValueError, ScheduleError) as error:
+        raise unreadable("timing", error, "Reschedule it with a whole new timing.") from error
 
 
 @dataclass(slots=True)
@@ -84,6 +89,8 @@ class ScheduleRecord:
     created_at: int = 0
     paused_at: int | None = None
     error: str | None = None
+    # How many of `fired` used none of the present count: those added by hand, and those before it was re-armed.
+    uncounted: int = 0
 
     @property
     def position(self) -> Position:
@@ -153,7 +160,7 @@ class Schedule:
     def description(self) -> str:
         try:
             return self.timing.describe()
-        except Exception:
+        except InvalidState:
             return "an unreadable timing"
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 
-from bpmn_schedule.errors import invalid
+from bpmn_schedule.errors import InvalidState, invalid
 
 MAX_NAME = 200
 MAX_ERROR = 4000
@@ -30,3 +30,7 @@ def read_optional_name(value: object, parameter: str) -> str | None:
 def error_text(error: BaseException) -> str:
     """An exception as one storable line."""
     return _UNPRINTABLE.sub(" ", f"{type(error).__name__}: {error}"[:MAX_ERROR])
+
+
+def unreadable(what: str, error: Exception, fix: str) -> InvalidState:
+    return InvalidState(f"The stored {what} cannot be read ({error_text(error)[:300]}). {fix}", parameter=what)

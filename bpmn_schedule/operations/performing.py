@@ -9,11 +9,13 @@ from bpmn_schedule.errors import InvalidSchedule, quote
 from bpmn_schedule.model.action import ALL, SELF, Event, Timer
 from bpmn_schedule.model.schedule import Schedule
 from bpmn_schedule.model.values import read_name
-from bpmn_schedule.operations.catalogue import TIMING_PARAMETERS, find_operation, read_action, read_timing
+from bpmn_schedule.operations.catalogue import find_operation, read_action, read_timing
 from bpmn_schedule.operations.parameters import RESULT_FIELDS
 from bpmn_schedule.scheduler.commands import Commands
+from bpmn_schedule.scheduler.defining import KEPT_FIELDS
 from bpmn_schedule.scheduler.request import OPTIONS
-from bpmn_schedule.timing import Timing
+from bpmn_schedule.timing import Cron, Simple, Timing
+from bpmn_schedule.timing.base import SHARED_FIELDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ def perform(operator: str, parameters: Mapping[str, Any], call: Call) -> dict[st
             timing, read_action(values), **{name: values[name] for name in OPTIONS if name in values}
         )
     elif operation.verb == "reschedule":
-        schedule = _reschedule(commands, _reference(values.pop("schedule")), values)
+        schedule = reschedule(commands, _reference(values.pop("schedule")), values)
     elif operation.verb == "run_now":
         commands.run_now(reference := _reference(values["schedule"]))
         schedule = commands.get(reference)
@@ -85,17 +87,20 @@ def _recipient(event: str, call: Call) -> str:
     )
 
 
-def _reschedule(commands: Commands, reference: Any, fields: dict[str, Any]) -> Schedule:
-    """A rule, or fields of another kind of timing, replace the timing but keep its zone and calendar."""
+def reschedule(commands: Commands, reference: Any, fields: dict[str, Any]) -> Schedule:
+    """A rule, or fields of another kind of timing, replace the timing but keep its zone, calendar and end."""
+    if "rule" in fields:
+        return commands.reschedule(reference, fields.pop("rule"), **fields)
+    if "cron_expression" in fields:
+        fields["expression"] = fields.pop("cron_expression")
     old = commands.get(reference).timing
-    given = {name: value for name, value in fields.items() if name in TIMING_PARAMETERS}
-    rest = {name: value for name, value in fields.items() if name not in given}
-    if "rule" in given or ("cron_expression" in given and old.kind != "cron"):
-        kept = {name: value for name, value in old.definition().items() if name in ("timezone", "calendar", "roll")}
-        return commands.reschedule(reference, read_timing(kept | given) or "-", **rest)
-    if "cron_expression" in given:
-        given["expression"] = given.pop("cron_expression")
-    return commands.reschedule(reference, **given, **rest)
+    foreign = fields.keys() - set(old.fields)
+    for kind in (Cron, Simple):
+        if foreign & (set(kind.fields) - {"dialect", "if_past", *SHARED_FIELDS}):
+            kept = {name: value for name, value in old.definition().items() if name in KEPT_FIELDS}
+            given = {name: fields.pop(name) for name in kind.fields if name in fields}
+            return commands.reschedule(reference, kind.from_fields(kept | given), **fields)
+    return commands.reschedule(reference, **fields)
 
 
 def _preview(commands: Commands, timing: Timing | None, count: int) -> dict[str, Any]:

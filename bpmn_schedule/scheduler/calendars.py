@@ -2,18 +2,19 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
 import orjson
 
-from bpmn_schedule.errors import InvalidState, UnknownCalendar, quote
+from bpmn_schedule.errors import InvalidState, UnknownCalendar, invalid, quote
 from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import AFTER_OUTCOME, Schedule, optional_moment
-from bpmn_schedule.model.values import read_name, read_optional_name
+from bpmn_schedule.model.values import read_name
 from bpmn_schedule.scheduler import control
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
@@ -66,6 +67,8 @@ class Calendars:
         public name such as IT lays the changes over its holidays, for every schedule that uses that name.
         """
         name = read_name(name, "calendar")
+        if not calendar_id(name):
+            raise invalid("calendar", name, "has no letter or digit. Give a name such as 'Head office'.")
         closing, opening, forgetting = _days(closed, "closed"), _days(open, "open"), _days(forget, "forget")
         if both := closing.keys() & opening.keys():
             raise InvalidState(f"{min(both)} is given as both closed and open. Choose one.", parameter="open")
@@ -75,7 +78,7 @@ class Calendars:
             written, text = stored.get(calendar_id(name)) or _blank(name)
             definition: dict[str, Any] = orjson.loads(text)
             if base is not None:
-                definition["base"] = read_optional_name(base.strip() or None, "base")
+                definition["base"] = None if base == "" else read_name(base, "base")
             if weekdays is not None:
                 definition["weekdays"] = sorted(read_weekdays(weekdays))
             marked = {*closing, *opening, *forgetting}
@@ -113,7 +116,13 @@ class Calendars:
             calendars.get(each)
         ledger = Ledger(self._core, tx.now, tx)
         records = ledger.adopt(schedules.lock_using_calendars(tx, affected))
-        replanned = [(r, calendars.series(r.timing).replan(r.position)) for r in records if not r.error]
+        replanned = []
+        for record in records:
+            # An unreadable row must not stop the edit. It is parked when it falls due.
+            with suppress(InvalidState):
+                load_policy(record.policy)
+                if not record.error:
+                    replanned.append((record, calendars.series(record.timing).replan(record.position)))
         registry.save_calendar(tx, id, name, text)
 
         moves = []
@@ -147,7 +156,7 @@ def _blank(name: str) -> tuple[str, str]:
 
 
 def _days(days: Days, parameter: str) -> dict[str, str]:
-    labelled: Mapping[Any, str] = (
-        days if isinstance(days, Mapping) else dict.fromkeys([days] if isinstance(days, Day) else days, "")
-    )
-    return {read_date(day, parameter).isoformat(): str(label or "") for day, label in labelled.items()}
+    if isinstance(days, Mapping):
+        return {read_date(day, parameter).isoformat(): str(label or "") for day, label in days.items()}
+    several = days if isinstance(days, Iterable) and not isinstance(days, str) else [days]
+    return {read_date(day, parameter).isoformat(): "" for day in several}

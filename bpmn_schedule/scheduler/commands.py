@@ -13,7 +13,7 @@ from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.policy import Retry
 from bpmn_schedule.model.schedule import Schedule, ScheduleRecord
 from bpmn_schedule.model.values import read_optional_name
-from bpmn_schedule.scheduler import control, defining
+from bpmn_schedule.scheduler import control, defining, extras
 from bpmn_schedule.scheduler.broadcast import EVERY_EVENT
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
@@ -94,11 +94,14 @@ class Commands(ABC):
         codec, caller, shared = self.core.codec, self.caller, dict(options)
         requests = []
         for entry in entries:
-            if not isinstance(entry, tuple | list) or not 2 <= len(entry) <= 3:
+            if not isinstance(entry, tuple | list) or not 2 <= len(entry) <= 3 or not isinstance((*entry, {})[2], dict):
                 raise invalid("entry", entry, "is not (timing, action) or (timing, action, options).")
             own = shared if len(entry) == 2 else {**shared, **entry[2]}
             requests.append(Request(codec, caller, entry[0], entry[1], own))
-        return list(filter(None, self._apply(lambda ledger: defining.create(ledger, requests, caller), connection)))
+        return list(filter(None, self._apply(partial(self._create_all, requests, caller), connection)))
+
+    def _create_all(self, requests: list[Request], caller: Caller, ledger: Ledger) -> list[Schedule | None]:
+        return defining.create(ledger, requests, caller)
 
     def get(
         self, schedule: Reference, *, instance: str | None = None, connection: "Joinable | None" = None
@@ -173,7 +176,9 @@ class Commands(ABC):
         connection: "Joinable | None" = None,
         **fields: Any,
     ) -> Schedule:
-        """Change the whole timing, or only the given fields of the timing, options and data. None clears one."""
+        """Change only the given fields of the timing, options and data; None clears one. A Timing replaces the whole
+        timing, and one given as text keeps the zone, calendar and end that it does not name.
+        """
         caller = self._as(instance, by)
         return self._apply(lambda ledger: defining.reschedule(ledger, schedule, timing, fields, caller), connection)
 
@@ -191,7 +196,7 @@ class Commands(ABC):
         """
         caller = self._as(instance, by)
         return self._apply(
-            lambda ledger: control.run_now(ledger, ledger.find(schedule, caller), caller.actor), connection
+            lambda ledger: extras.run_now(ledger, ledger.find(schedule, caller), caller.actor), connection
         )
 
     def _as(self, instance: str | None, by: str | None) -> Caller:

@@ -1,19 +1,17 @@
-"""Pausing, resuming, cancelling and firing schedules by hand."""
+"""Pausing, resuming and cancelling schedules, and what that does to their waiting firings."""
 
 from collections.abc import Collection, Sequence
 from copy import copy
 from datetime import datetime
-from itertools import islice
-from typing import Final
 
 from blinker import Signal
 
-from bpmn_schedule.errors import InvalidSchedule, InvalidState, ScheduleError, invalid
+from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START
-from bpmn_schedule.model.due import Occurrence, plan
+from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.firing import CANCELLED as FIRING_CANCELLED
-from bpmn_schedule.model.firing import WAITING, Firing, FiringRecord, Reason
+from bpmn_schedule.model.firing import WAITING, FiringRecord
 from bpmn_schedule.model.instance import OPEN, InstanceRecord, next_for
 from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import (
@@ -29,11 +27,9 @@ from bpmn_schedule.model.schedule import (
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import Recorder
 from bpmn_schedule.scheduler.signals import announce
-from bpmn_schedule.storage import firings, instances, registry
+from bpmn_schedule.storage import firings, instances
 from bpmn_schedule.storage.transaction import Transaction
-from bpmn_schedule.timing import moment, read_time
-
-MAX_BACKFILL: Final = 100_000
+from bpmn_schedule.timing import moment
 
 
 def view(ledger: Ledger, record: ScheduleRecord) -> Schedule:
@@ -86,12 +82,16 @@ def pause(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> None:
     note(ledger, record, "paused", actor, ledger.core.signals.schedule_paused)
 
 
-def resume(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> None:
+def refuse_cancelled(record: ScheduleRecord) -> None:
     if record.state == CANCELLED:
         raise InvalidState(f"Schedule {record.key or record.id} is cancelled. Create a new one.", parameter="schedule")
+
+
+def resume(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> None:
+    refuse_cancelled(record)
     if record.state != PAUSED:
         return
-    if record.time is not None and not record.error:
+    if record.time is not None and not record.error and not _waits_out_jitter(record, ledger.now):
         record.position = ledger.series_of(record).resume(record.position, record.paused_at or ledger.now, ledger.now)
         if record.time is None:
             record.remaining = 0
@@ -101,18 +101,24 @@ def resume(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> None:
     note(ledger, record, "resumed", actor, ledger.core.signals.schedule_resumed)
     if ledger.tx is not None:
         firings.hold(ledger.tx, [record.id], paused=False)
-        if record.state == COMPLETED and not ledger.unfinished([record]):
-            announce(ledger.tx, ledger.core.signals.schedule_completed, lambda: [view(ledger, record)])
+        announce_if_completed(ledger, record)
+
+
+def _waits_out_jitter(record: ScheduleRecord, now: int) -> bool:
+    """An occurrence from before the pause that is still not due has lost nothing by it."""
+    delay = load_policy(record.policy).offset(record.id, record.nominal)
+    return record.time is not None and record.time <= (record.paused_at or now) and record.time + delay > now
+
+
+def announce_if_completed(ledger: Ledger, record: ScheduleRecord) -> None:
+    if ledger.tx is not None and record.state == COMPLETED and not ledger.unfinished([record]):
+        announce(ledger.tx, ledger.core.signals.schedule_completed, lambda: [view(ledger, record)])
 
 
 def unpark(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> None:
     if record.error:
-        try:
-            ledger.series_of(record)
-            plan(record, load_policy(record.policy), ledger.now)
-        except (ValueError, TypeError, LookupError, ScheduleError) as error:
-            problem = f"Schedule {record.key or record.id} still cannot be read ({error}). Give it a new timing."
-            raise InvalidState(problem, parameter="schedule") from error
+        ledger.series_of(record)
+        plan(record, load_policy(record.policy), ledger.now)
         record.error = None
         note(ledger, record, "repaired", actor, ledger.core.signals.schedule_changed)
 
@@ -192,69 +198,3 @@ def follow_outcome(ledger: Ledger, firing: FiringRecord) -> None:
         firing.is_last = record.time is None
         plan(record, load_policy(record.policy), ledger.now)
         ledger.changed(record)
-
-
-def run_now(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> Firing | None:
-    _require_live(record)
-    if ledger.tx is None:
-        return None
-    record_due(ledger, record)
-    ledger.changed(record, "run now", actor)
-    ledger.flush()
-    policy, recorder = load_policy(record.policy), Recorder(ledger.core, ledger.tx, [record])
-    skip = Reason.OVERLAP if policy.overlap == "skip" and recorder.is_busy(record) else None
-    firing = recorder.add(record, policy, Occurrence(ledger.now, None, 0, skip))
-    recorder.write()
-    return Firing(firing, ledger.core.codec, record.data)
-
-
-def backfill(
-    ledger: Ledger, record: ScheduleRecord, start: object, end: object, actor: str | None, *, force: bool
-) -> list[Firing]:
-    tx = ledger.tx
-    assert tx is not None
-    _require_live(record)
-    zone = stored_timing(record.timing).zone
-    first, last = read_time(start, zone, "start"), read_time(end, zone, "end", end=True)
-    if first > min(last, tx.now):
-        raise invalid("start", start, "is after the end, or in the future. Backfill takes a past range.")
-    kept_since = tx.now - registry.get_setting(tx, registry.RETENTION)
-    if max(first, record.created_at) < kept_since and not force:
-        since = moment(kept_since).astimezone(zone).date()
-        raise invalid(
-            "start",
-            start,
-            f"is before {since}, where the kept history begins, so a time may fire twice. Use force to go on.",
-        )
-
-    record_due(ledger, record)
-    positions = list(
-        islice(ledger.series_of(record).between(record.position, first, min(last, tx.now)), MAX_BACKFILL + 1)
-    )
-    if len(positions) > MAX_BACKFILL:
-        raise InvalidSchedule(
-            f"The range holds over {MAX_BACKFILL:,} firings. Backfill a part at a time.", parameter="end"
-        )
-    if not positions:
-        return []
-    taken = firings.occurrences_taken(tx, record.id, positions[0].nominal, positions[-1].nominal)
-    if record.time is not None and record.state == ACTIVE:
-        # Jitter can leave the schedule's own next occurrence in the past, yet still to come.
-        taken.update(position.nominal for position in positions if position.nominal >= record.nominal)
-    ledger.changed(record, f"backfilled {moment(first):%Y-%m-%d %H:%M} to {moment(last):%Y-%m-%d %H:%M} UTC", actor)
-    ledger.flush()
-    policy, recorder = load_policy(record.policy), Recorder(ledger.core, tx, [record])
-    wanted = [Occurrence(time, nominal, 0, None) for time, nominal, _, _ in positions if time and nominal not in taken]
-    added = [recorder.add(record, policy, occurrence) for occurrence in wanted]
-    recorder.write()
-    return [Firing(firing, ledger.core.codec, record.data) for firing in added]
-
-
-def _require_live(record: ScheduleRecord) -> None:
-    label = record.key or record.id
-    if record.state == CANCELLED:
-        raise InvalidState(f"Schedule {label} is cancelled. Create a new one.", parameter="schedule")
-    if record.error:
-        raise InvalidState(
-            f"Schedule {label} cannot be read ({record.error}). Reschedule it first.", parameter="schedule"
-        )

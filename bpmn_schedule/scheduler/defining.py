@@ -31,8 +31,10 @@ from bpmn_schedule.scheduler.request import LABELS, Caller, Request, read_timing
 from bpmn_schedule.scheduler.series import calendar_id
 from bpmn_schedule.scheduler.signals import announce
 from bpmn_schedule.storage import firings
-from bpmn_schedule.timing import Series, Timing
+from bpmn_schedule.timing import Series, Timing, parse_timing
 
+# What a schedule keeps of its timing when it is given one of another kind.
+KEPT_FIELDS = ("timezone", "calendar", "roll", "end_time")
 _DATA_FIELDS = {EVENT: "payload", START: "inputs", TASK: "data"}
 
 
@@ -161,11 +163,13 @@ def reschedule(
     ledger: Ledger, reference: object, given: Timing | str | None, fields: dict[str, Any], caller: Caller
 ) -> Schedule:
     record = ledger.find(reference, caller)
-    if record.state == CANCELLED:
-        raise InvalidState(f"Schedule {record.key or record.id} is cancelled. Create a new one.", parameter="schedule")
+    control.refuse_cancelled(record)
     if given is None and not fields:
         raise InvalidSchedule("There is nothing to change. Give a timing, or fields such as start_time.")
-    timing = stored_timing(record.timing) if given is None else read_timing(given)
+    if isinstance(given, str | bytes):
+        timing = _parse_in_place_of(_readable_timing(record), given, fields)
+    else:
+        timing = stored_timing(record.timing) if given is None else read_timing(given)
     if timing is None:
         control.cancel(ledger, [record], caller.actor)
         return control.view(ledger, record)
@@ -178,12 +182,35 @@ def reschedule(
     labels = {name: fields.get(name, getattr(record, name)) for name in LABELS}
     request = Request(codec, caller, timing, build_action(record.kind, record.target, record.recipient, data), labels)
     policy = {name: fields[name] for name in POLICY_FIELDS if name in fields}
-    # Giving every option anew also repairs a policy that cannot be read.
-    base = default_policy(record.kind) if len(policy) == len(POLICY_FIELDS) else record.policy
-    request.policy = change_policy(base, record.kind, policy)
+    try:
+        request.policy = change_policy(record.policy, record.kind, policy)
+    except InvalidState:
+        if not policy:
+            raise
+        # The stored options are unreadable, so those not given return to their defaults.
+        request.policy = change_policy(default_policy(record.kind), record.kind, policy)
     if _differences(record, request) or record.error:
         _redefine(ledger, record, request, timing, caller, f"changed {', '.join(fields) or 'timing'}")
     return control.view(ledger, record)
+
+
+def _readable_timing(record: ScheduleRecord) -> Timing | None:
+    with suppress(InvalidState):
+        return stored_timing(record.timing)
+    return None
+
+
+def _parse_in_place_of(old: Timing | None, text: str | bytes, fields: dict[str, Any]) -> Timing | None:
+    """Text seldom names a zone, and dropping the old one would shift every firing without a word."""
+    given = {name: fields[name] for name in (*KEPT_FIELDS, "dialect", "reference") if name in fields}
+    kept = {name: value for name, value in (old.definition() if old else {}).items() if name in KEPT_FIELDS}
+    while True:
+        try:
+            return parse_timing(text, **kept | given)
+        except InvalidSchedule as error:
+            # The text gives that field itself.
+            if error.parameter in given or kept.pop(error.parameter or "", None) is None:
+                raise
 
 
 def _redefine(
@@ -197,32 +224,33 @@ def _redefine(
         owner = ledger.instance(str(record.owner))
         if owner is None or owner.state not in OPEN:
             raise InvalidState(f"Schedule {record.key or record.id} ended with its instance.", parameter="schedule")
-    old: Timing | None = None
-    with suppress(Exception):
-        old = stored_timing(record.timing)
+    old, was_completed = _readable_timing(record), record.state == COMPLETED
     if timing != old:
         series = _series(ledger, timing)
         # Whatever is wrong with the new timing shows here, before anything has changed.
-        retime(copy(record), old, timing, series, ledger.now)
-        was_one_off = record.shape == ONE_OFF
-        if not was_one_off and not record.error:
-            control.record_due(ledger, record)
-        if retime(record, old, timing, series, ledger.now) and was_one_off:
+        if retime(copy(record), old, timing, series, ledger.now) and record.shape == ONE_OFF:
             control.withdraw_waiting(ledger, record)
+        elif old is not None:
+            control.record_due(ledger, record)
+        retime(record, old, timing, series, ledger.now)
         record.timing, record.calendar = to_json(timing.definition()), timing.calendar and calendar_id(timing.calendar)
 
     policy = load_policy(request.policy)
-    if ledger.tx is not None and record.fired:
-        if new_action:
-            firings.keep_data(ledger.tx, record.id, record.data)
-        elif request.policy != record.policy:
-            waiting = firings.lock_waiting(ledger.tx, record.id)
-            for firing in waiting:
-                firing.lane = lanes.lane(policy.priority, lanes.read_lane(firing.lane).route)
-            firings.save(ledger.tx, waiting)
+    if ledger.tx is not None and record.fired and new_action:
+        firings.keep_data(ledger.tx, record.id, record.data)
     record.kind, record.target, record.recipient, record.route = request.kind, request.target, request.recipient, route
     record.data, record.policy, record.process = request.data, request.policy, request.process
     record.name, record.linked_resource, record.error = request.name, request.linked_resource, None
     record.lane = _lane(record, policy.priority)
     plan(record, policy, ledger.now)
     control.note(ledger, record, what, caller.actor, ledger.core.signals.schedule_changed)
+    if ledger.tx is not None and record.fired:
+        spent = record.state == COMPLETED or record.remaining == 0
+        waiting = firings.lock_waiting(ledger.tx, record.id)
+        for firing in waiting:
+            firing.lane = lanes.lane(policy.priority, lanes.read_lane(firing.lane).route)
+            if timing != old:
+                firing.is_last = spent and firing.id == record.last_firing
+        firings.save(ledger.tx, waiting)
+    if not was_completed:
+        control.announce_if_completed(ledger, record)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from bpmn_schedule.errors import ScheduleError, invalid
-from bpmn_schedule.model.schedule import Schedule
+from bpmn_schedule.model.schedule import ACTIVE, COMPLETED, Schedule
 from bpmn_schedule.scheduler.commands import Commands
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
-from bpmn_schedule.scheduler.request import Caller
+from bpmn_schedule.scheduler.request import Caller, Request
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.transaction import Transaction
@@ -47,6 +47,11 @@ class Draft(Commands):
         self._answers.append((work, _gist(result)))
         return result
 
+    def _create_all(self, requests: list[Request], caller: Caller, ledger: Ledger) -> list[Schedule | None]:
+        # The step may catch the error and go on, so no rollback would undo the entries before the bad one.
+        super()._create_all(requests, caller, ledger.trial([request.key for request in requests if request.key]))
+        return super()._create_all(requests, caller, ledger)
+
     def _consult(self, question: Callable[[Ledger], _T]) -> _T:
         return question(self.rehearsal)
 
@@ -70,4 +75,7 @@ def _gist(result: object) -> object:
     """What a step may have based a decision on. A schedule that merely fired meanwhile outdates nothing."""
     if isinstance(result, list):
         return [gist for each in result if (gist := _gist(each))]
-    return (result.id, result.created, result.state) if isinstance(result, Schedule) else None
+    if not isinstance(result, Schedule):
+        return None
+    # A rehearsal records no firings, so it cannot tell when they complete a schedule or make it active again.
+    return result.id, result.created, ACTIVE if result.state == COMPLETED else result.state

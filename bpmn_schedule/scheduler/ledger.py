@@ -1,6 +1,7 @@
 """The schedules that one unit of work has read and changed."""
 
 from collections.abc import Callable, Collection, Iterable
+from copy import copy
 from functools import cache
 from typing import TypeVar
 
@@ -39,6 +40,13 @@ class Ledger:
         self._log: list[tuple[str, str, str | None]] = []
         self.calendars = cache(lambda: self.read(lambda tx: core.series.calendars(tx, lock=self.tx is not None)))
         self.series_of = core.series.reader(self.calendars)
+
+    def trial(self, keys: Collection[Key]) -> "Ledger":
+        """A rehearsal that sees these keys as this ledger does, and whose changes are thrown away."""
+        trial = Ledger(self.core, self.now, None, self.read)
+        trial.keys = {key: self.keys[key] for key in keys if key in self.keys}
+        trial.records = {id: copy(self.records[id]) for id in trial.keys.values() if id and id in self.records}
+        return trial
 
     def read(self, query: Callable[[Transaction], _T]) -> _T:
         if self._read is not None:

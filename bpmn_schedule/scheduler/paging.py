@@ -20,6 +20,10 @@ class _Identified(Protocol):
 _T = TypeVar("_T", bound=_Identified)
 
 
+def read_limit(limit: int | None) -> int:
+    return 10**15 if limit is None else read_integer(limit, "limit", 0, 10**15)
+
+
 def paged(
     database: Database,
     fetch: Callable[[Transaction, Page], Sequence[_T]],
@@ -29,7 +33,7 @@ def paged(
     connection: "Joinable | None" = None,
 ) -> Iterator[_T]:
     """The first page is read at once, so that a mistake is raised by the call and not by the loop over it."""
-    left = 10**15 if limit is None else read_integer(limit, "limit", 0, 10**15)
+    left = read_limit(limit)
 
     def read(after: str | None) -> Sequence[_T]:
         return database.read(lambda tx: fetch(tx, Page(min(left, _PAGE), after, newest_first)), connection)

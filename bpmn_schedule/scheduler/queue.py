@@ -1,6 +1,6 @@
 """The queue: what waits, why, and what an operator can do about it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import merge
@@ -10,12 +10,13 @@ from bpmn_schedule.errors import InvalidState, NotFound, quote
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import CONTINUE, START, SUBSCRIBER, TASK
 from bpmn_schedule.model.firing import FAILED, WAITING, Firing, FiringRecord, Reason, own_reason
+from bpmn_schedule.model.schedule import PAUSED
 from bpmn_schedule.scheduler import control
 from bpmn_schedule.scheduler.admission import describe_limit, glance_at_room
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.paging import paged
-from bpmn_schedule.storage import firings, instances, leases, listings, registry
+from bpmn_schedule.storage import firings, followers, instances, leases, listings, registry
 from bpmn_schedule.storage.transaction import Transaction
 
 
@@ -58,9 +59,9 @@ def in_order(core: Core, process: str | None) -> Iterator[Firing]:
         key=lambda lane: -lanes.read_lane(lane).priority,
     )
 
-    def of_lane(lane: str) -> Iterator[FiringRecord]:
+    def pages(query: Callable[..., list[FiringRecord]], size: int) -> Iterator[FiringRecord]:
         after = None
-        while page := database.read(partial(listings.lane_page, lane=lane, after=after, size=100)):
+        while page := database.read(partial(query, after=after, size=size)):
             yield from page
             after = (page[-1].scheduled_time, page[-1].id)
 
@@ -68,10 +69,14 @@ def in_order(core: Core, process: str | None) -> Iterator[Firing]:
         return listings.firing_page(tx, page, WAITING, deliveries=True, target=process)
 
     def records() -> Iterator[FiringRecord]:
-        for _, level in groupby(starts, lambda lane: lanes.read_lane(lane).priority):
-            yield from merge(*map(of_lane, level), key=lambda record: (record.scheduled_time, record.id))
+        for _, group in groupby(starts, lambda lane: lanes.read_lane(lane).priority):
+            level = list(group)
+            ready = [pages(partial(listings.lane_page, lane=lane), 100) for lane in level]
+            following = pages(partial(followers.page, lanes=level), 2000)
+            yield from merge(*ready, following, key=lambda record: (record.scheduled_time, record.id))
+        listed = set(starts)
         for record in paged(database, others, None, None, False):
-            if record.kind != START or own_reason(record) is not Reason.WORKER:
+            if record.lane not in listed or own_reason(record) not in (Reason.WORKER, Reason.ORDER):
                 yield record
 
     remaining = records()
@@ -155,6 +160,8 @@ def retry(ledger: Ledger, record: FiringRecord) -> None:
     assert ledger.tx is not None
     if record.state == FAILED:
         record.failures = record.interruptions = 0
+        schedule = None if record.parent_id else ledger.records.get(record.schedule_id or "")
+        record.paused = bool(schedule and schedule.state == PAUSED)
     record.state, record.ended_at, record.retry_at, record.parked = WAITING, None, None, False
     firings.save(ledger.tx, [record])
     ledger.core.wake(ledger.tx)
@@ -166,8 +173,11 @@ def discard(ledger: Ledger, record: FiringRecord) -> None:
     if record.kind == CONTINUE:
         problem = f"Firing {record.id} is instance {record.instance_id}'s own next step. Cancel the instance instead."
         raise InvalidState(problem, parameter="firing")
+    was_waiting = record.state == WAITING
     control.withdraw(ledger, record)
     control.follow_outcome(ledger, record)
+    if was_waiting and not record.parent_id and (schedule := ledger.records.get(record.schedule_id or "")):
+        control.announce_if_completed(ledger, schedule)
     if record.kind != START and record.instance_id and (instance := ledger.instance(record.instance_id)):
         if instance.state == "failed" and instance.error == record.error:
             instance.state, instance.error = "running", None

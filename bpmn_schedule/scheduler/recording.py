@@ -68,7 +68,8 @@ class Recorder:
             except Exception as error:
                 if is_outage(error):
                     raise
-                self._unreadable[record.id] = error_text(error)
+                record.error = self._unreadable[record.id] = error_text(error)
+                record.due = None
                 _log.error("Schedule %s cannot be read and is parked: %s", record.id, error_text(error))
                 continue
             for occurrence in occurrences:

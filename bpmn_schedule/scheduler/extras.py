@@ -1,0 +1,98 @@
+"""Firings that are added by hand, and use none of a schedule's count: run-now and backfill."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Final
+
+from bpmn_schedule.errors import InvalidSchedule, InvalidState, invalid
+from bpmn_schedule.model.due import Occurrence
+from bpmn_schedule.model.firing import Firing, Reason
+from bpmn_schedule.model.policy import load_policy
+from bpmn_schedule.model.schedule import PAUSED, ScheduleRecord, stored_timing
+from bpmn_schedule.scheduler import control
+from bpmn_schedule.scheduler.ledger import Ledger
+from bpmn_schedule.scheduler.recording import Recorder
+from bpmn_schedule.storage import firings, registry
+from bpmn_schedule.timing import moment, read_time
+from bpmn_schedule.timing.instants import LAST
+
+MAX_BACKFILL: Final = 100_000
+
+
+def run_now(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> Firing | None:
+    _require_live(record)
+    if ledger.tx is None:
+        return None
+    control.record_due(ledger, record)
+    ledger.flush()
+    recorder = Recorder(ledger.core, ledger.tx, [record])
+    skip = Reason.OVERLAP if load_policy(record.policy).overlap == "skip" and recorder.is_busy(record) else None
+    return _add(ledger, recorder, record, [Occurrence(ledger.now, None, 0, skip)], "run now", actor)[0]
+
+
+def backfill(
+    ledger: Ledger, record: ScheduleRecord, start: object, end: object, actor: str | None, *, force: bool
+) -> list[Firing]:
+    tx = ledger.tx
+    assert tx is not None
+    _require_live(record)
+    zone = stored_timing(record.timing).zone
+    first, last = read_time(start, zone, "start"), min(read_time(end, zone, "end", end=True), tx.now)
+    if first > last:
+        raise invalid("start", start, "is after the end, or in the future. Backfill takes a past range.")
+    kept_since = tx.now - registry.get_setting(tx, registry.RETENTION)
+    if first < kept_since and not force:
+        since = moment(kept_since).astimezone(zone).date()
+        problem = f"is before {since}, where the kept history begins, so a time may fire twice. Use force to go on."
+        raise invalid("start", start, problem)
+
+    control.record_due(ledger, record)
+    positions = list(islice(ledger.series_of(record).between(record.position, first, last), MAX_BACKFILL + 1))
+    if len(positions) > MAX_BACKFILL:
+        problem = f"The range holds over {MAX_BACKFILL:,} firings. Backfill a part at a time."
+        raise InvalidSchedule(problem, parameter="end")
+    if not positions:
+        return []
+    ledger.flush()
+    taken = firings.occurrences_taken(tx, record.id, positions[0].nominal, positions[-1].nominal)
+    own = _first_of_its_own(ledger, record)
+    wanted = [
+        Occurrence(time, nominal, 0, None)
+        for time, nominal, _, _ in positions
+        if time is not None and nominal < own and nominal not in taken
+    ]
+    what = f"backfilled {moment(first):%Y-%m-%d %H:%M} to {moment(last):%Y-%m-%d %H:%M} UTC"
+    return _add(ledger, Recorder(ledger.core, tx, [record]), record, wanted, what, actor)
+
+
+def _first_of_its_own(ledger: Ledger, record: ScheduleRecord) -> int:
+    """From this occurrence on, none was missed: it is beyond the count, or jitter or a pause has only put it off."""
+    if record.time is None:
+        return LAST
+    if record.state == PAUSED and record.remaining != 0:
+        lasting = stored_timing(record.timing).kind == "simple" or ledger.series_of(record).one_off
+        return record.nominal if lasting else LAST
+    return record.nominal
+
+
+def _add(
+    ledger: Ledger,
+    recorder: Recorder,
+    record: ScheduleRecord,
+    occurrences: Sequence[Occurrence],
+    what: str,
+    actor: str | None,
+) -> list[Firing]:
+    policy, before = load_policy(record.policy), record.fired
+    added = [recorder.add(record, policy, occurrence) for occurrence in occurrences]
+    recorder.write()
+    record.uncounted += record.fired - before
+    ledger.changed(record, what, actor)
+    return [Firing(firing, ledger.core.codec, record.data) for firing in added]
+
+
+def _require_live(record: ScheduleRecord) -> None:
+    control.refuse_cancelled(record)
+    if record.error:
+        problem = f"Schedule {record.key or record.id} is parked: {record.error}"
+        raise InvalidState(problem, parameter="schedule")
