@@ -108,9 +108,9 @@ def _counts(**counts: int) -> str:
 def _last_hour(found: Status) -> Cell:
     minutes = found.minutes
     done, failed = sum(each.done for each in minutes), sum(each.failed for each in minutes)
-    if not done and not failed:
-        return "no firings"
-    mean = sum((each.mean_lateness * each.done for each in minutes), timedelta()) / max(1, done)
+    if not done:
+        return f"0 done, {failed:,} failed"
+    mean = sum((each.mean_lateness * each.done for each in minutes), timedelta()) / done
     worst = max(each.max_lateness for each in minutes)
     return [
         f"{done:,} done, {failed:,} failed; at most {max(each.done for each in minutes):,} a minute",
