@@ -59,6 +59,10 @@ def schedule_lanes(simulation: Simulation) -> Iterator[Lane]:
             end = max(end, ended.get(schedule.owner or "") or end)
         hint = f"{simulation.names[schedule.id]}: created on {show(schedule.created_at)}, {schedule.state} at the end"
         marks[schedule.id].append(Mark("life", schedule.created_at, hint, end))
+    for firing in simulation.firings:
+        if firing.missed and firing.state != "skipped":
+            hint = f"{plural(firing.missed, 'time')} before {show(firing.scheduled_time)} passed with no worker"
+            marks[firing.schedule_id].append(Mark("skipped", firing.scheduled_time, hint))
     for delay in simulation.delays:
         hint = f"Due on {show(delay.begin)}, waited {describe_duration(delay.end - delay.begin)}: {delay.reason}"
         marks[delay.firing.schedule_id].append(Mark("wait", delay.begin, hint, delay.end))

@@ -148,7 +148,7 @@ class Stepping:
 
     def _arm(self, wait: Wait) -> Catch:
         try:
-            timing = parse_timing(wait.text or "")
+            timing = parse_timing(wait.text or "", **wait.settings)
             schedule = timing and self._schedules_of(wait.element).create(
                 timing, Timer(wait.activation, wait.element, self._instance.id)
             )

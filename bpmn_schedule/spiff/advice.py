@@ -54,15 +54,17 @@ def calls_of(process: Process) -> Iterator[Call]:
 
 
 class Advisor:
-    """`deployed` finds a process, and `heard` a listener for an event, beyond the given processes."""
+    """Beyond the given processes, `deployed` finds a process, `heard` a listener and `stored` a calendar."""
 
     def __init__(
         self,
         processes: Mapping[str, Process],
         deployed: Callable[[str], Process | None],
         heard: Callable[[str], bool],
+        stored: Callable[[str], bool],
         now: datetime | None,
     ) -> None:
+        self._stored = stored
         self._processes, self._deployed, self._heard, self._now = processes, deployed, heard, now
         self.calls = {id: list(calls_of(process)) for id, process in processes.items()}
         self._called = {called for process in processes.values() for called in process.calls.values()}
@@ -114,7 +116,8 @@ class Advisor:
             if timing and self._now:
                 timing.preview(1, self._now)
         except UnknownCalendar as cause:
-            yield "warning", str(cause), "A calendar of your own must be stored before this is scheduled."
+            if not self._stored(str(timing and timing.calendar)):
+                yield "warning", str(cause), "A calendar of your own must be stored before this is scheduled."
         except ScheduleError as cause:
             yield severity, str(cause), "As it is, this cannot be scheduled."
 

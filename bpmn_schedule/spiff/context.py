@@ -35,7 +35,7 @@ class Wait:
     text: str | None
     repeats: bool
     # A timer's zone, calendar and roll, as keywords for `parse_timing`.
-    settings: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from bpmn_schedule.errors import quote, suggestion
 from bpmn_schedule.spiff.camunda import translate
@@ -37,7 +37,7 @@ class TimerDefinition:
     constant: str | None
     is_start: bool
     # Its zone, calendar and roll, as keywords for `parse_timing`.
-    settings: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def read_diagram(source: bytes, name: str) -> Diagram:
     findings: list[Finding] = []
     try:
         root = parse_document(source)
-        findings += translate(root, name)
+        findings += translate(root, name, own_engine=True)
         translated = {finding.element for finding in findings if finding.severity == "error"}
         # An element that could not be translated would only be refused again, less helpfully.
         later: list[Finding] = []

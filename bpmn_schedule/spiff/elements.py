@@ -10,8 +10,8 @@ from SpiffWorkflow.spiff.parser.task_spec import SpiffTaskParser
 from SpiffWorkflow.spiff.specs.defaults import NoneTask
 
 from bpmn_schedule.errors import quote
-from bpmn_schedule.spiff.document import BPMN, SPIFF, Element, Refusal, flag, local_id, tag, text_of
-from bpmn_schedule.spiff.graph import Kind, Node, Repetition, Trigger
+from bpmn_schedule.spiff.document import BPMN, SCHEDULE, SPIFF, Element, Refusal, flag, local_id, tag, text_of
+from bpmn_schedule.spiff.graph import Kind, Node, Passing, Repetition, Trigger
 from bpmn_schedule.spiff.timers import read_timer
 
 KINDS: dict[str, Kind] = {
@@ -124,6 +124,7 @@ class ElementReader:
             raise Refusal("Only a service task can call an operator.", "Move the call to a service task next to it.")
         spec, outer = self._specs(element, name)
         node.before, node.after = outer.extensions.get("preScript"), outer.extensions.get("postScript")
+        node.merged = element.findtext(f"{BPMN}extensionElements/{SCHEDULE}merge")
         if node.kind == "service":
             node.operator, node.result = spec.operation_name.strip(), spec.result_variable.strip()
             given = {key.strip(): parameter["value"].strip() for key, parameter in spec.operation_params.items()}
@@ -134,6 +135,7 @@ class ElementReader:
             node.result = _stripped(getattr(spec, "variable", None))
         elif node.kind == "call":
             node.called = local_id(element, "calledElement")
+            node.passes_in, node.passes_out = _passing(element, "passIn"), _passing(element, "passOut")
         elif node.kind == "subprocess":
             node.kind = "event_subprocess" if flag(element, "triggeredByEvent") else "subprocess"
         else:
@@ -204,6 +206,16 @@ class ElementReader:
             from_payload=_expressions(parsed.correlation_properties),
             from_variables=_expressions(parser.parse_process_correlations(event)),
         )
+
+
+def _passing(call: Element, name: str) -> Passing:
+    """Written by the translation of a Camunda call activity."""
+    found = call.find(f"{BPMN}extensionElements/{SCHEDULE}{name}")
+    if found is None:
+        return Passing()
+    return Passing(
+        flag(found, "everything"), found.text or "", tuple(found.get("names", "").split()), flag(found, "seesCaller")
+    )
 
 
 def _expressions(properties: list[Any]) -> dict[str, str]:

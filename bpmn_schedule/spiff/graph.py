@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from bpmn_schedule.spiff.scripts import Mode
 
@@ -28,7 +28,7 @@ class Trigger:
     expression: str | None = None
     timer_kind: TimerKind = "duration"
     constant: str | None = None
-    settings: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     # Correlation property -> its expression over a payload, and over the process's variables.
     from_payload: dict[str, str] = field(default_factory=dict)
     from_variables: dict[str, str] = field(default_factory=dict)
@@ -70,6 +70,17 @@ class Repetition:
     result: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Passing:
+    """What crosses a call in one direction: the `names` that `script` sets and, with `everything`, all else too."""
+
+    everything: bool = True
+    script: str = ""
+    names: tuple[str, ...] = ()
+    # Whether, on the way back, the script can also read the caller's variables.
+    sees_caller: bool = False
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
     """An element. A repeated activity is two nodes of one id: a `loop` or `multi` that contains the activity."""
@@ -97,6 +108,10 @@ class Node:
     parameters: dict[str, str] = field(default_factory=dict)
     result: str | None = None
     called: str = ""
+    passes_in: Passing = Passing()
+    passes_out: Passing = Passing()
+    # A variable whose fields become variables when the node is left.
+    merged: str | None = None
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
 
@@ -108,7 +123,8 @@ class Node:
 
     def code(self) -> Iterator[tuple[str, int | None, str, str, Mode]]:
         """Each piece of Python on this node and its flows: element, line, what it is, its text and its mode."""
-        for label, script in (("pre-script", self.before), ("script", self.script), ("post-script", self.after)):
+        scripts = (("pre-script", self.before), ("script", self.script), ("post-script", self.after))
+        for label, script in (*scripts, ("input", self.passes_in.script), ("output", self.passes_out.script)):
             if script:
                 yield self.id, self.line, label, script, "exec"
         expressions: list[tuple[str, str | None]] = [(f"parameter {k}", text) for k, text in self.parameters.items()]

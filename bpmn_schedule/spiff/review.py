@@ -18,11 +18,12 @@ def review(
     trusted: bool = False,
     deployed: Callable[[str], Diagram | None] = lambda process: None,
     heard: Callable[[str], bool] = lambda event: False,
+    stored: Callable[[str], bool] = lambda calendar: False,
     now: datetime | None = None,
 ) -> list[Finding]:
     """Errors, warnings and notes, by file and line.
 
-    `deployed` gives the current diagram of a process, and `heard` says whether an event has a listener already.
+    `deployed` gives a process's current diagram. `heard` and `stored` know the database's listeners and calendars.
     Without `now`, nothing is said of timings that have run out, or of calendars.
     """
     homes = {id: diagram for diagram in reversed(diagrams) for id in diagram.processes}
@@ -31,7 +32,7 @@ def review(
         return diagram.processes.get(id) if (diagram := deployed(id)) else None
 
     processes = {id: diagram.processes[id] for id, diagram in homes.items()}
-    advisor = Advisor(processes, earlier, heard, now)
+    advisor = Advisor(processes, earlier, heard, stored, now)
     findings: list[Finding] = []
     for diagram in diagrams:
         own = diagram.findings + schedule_findings(diagram) + ([] if trusted else restriction_findings(diagram))

@@ -49,7 +49,7 @@ def _findings(file: str, process: Process) -> Iterator[Finding]:
                 problem = "A timer start event has no instance whose variables its expression could read."
                 yield Finding("error", file, timer.line, timer.element, problem, "Write the timing as plain text.")
             else:
-                parse_timing("last business day", **_keywords(timer))
+                parse_timing("last business day", **timer.settings)
         except ScheduleError as cause:
             yield finding_of(cause, "error", file, timer.line, timer.element)
     for task in filter(is_schedule_task, process.service_tasks):
@@ -66,13 +66,9 @@ def instance_limit(process: Process) -> int | None:
     return read_integer(text, "instanceLimit", 0, 10**9) if text else None
 
 
-def _keywords(timer: TimerDefinition) -> dict[str, Any]:
-    return timer.settings
-
-
 def timer_timing(timer: TimerDefinition) -> Timing | None:
     """None if the timer is disabled, or its text is an expression."""
-    return None if timer.constant is None else parse_timing(timer.constant, **_keywords(timer))
+    return None if timer.constant is None else parse_timing(timer.constant, **timer.settings)
 
 
 def constants(operation: Operation, task: ServiceTask) -> tuple[dict[str, Any], dict[str, str]]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from bpmn_schedule.errors import ScheduleError
 from bpmn_schedule.spiff import correlation, events, gateways, repetition
+from bpmn_schedule.spiff.camunda.code import is_variable_name
 from bpmn_schedule.spiff.context import BpmnError, Context, ServiceCall, StepFailed, Thrown
-from bpmn_schedule.spiff.graph import Trigger
+from bpmn_schedule.spiff.graph import Passing, Trigger
 from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.spiff.scripts import Evaluator, ScriptError
 from bpmn_schedule.spiff.timers import timer_text
@@ -129,6 +130,10 @@ class Stepper:
 
     def _leave(self, token: Token) -> None:
         node, state, scope = token.node, self.state, token.parent
+        if node.merged and isinstance(fields := token.visible().get(node.merged), dict):
+            for name, value in fields.items():
+                if name not in (node.merged, "firing") and is_variable_name(name):
+                    token.assign(name, value, keep=False)
         if node.after:
             self._execute(token, node.after)
         if scope is None:
@@ -249,7 +254,9 @@ class Stepper:
             raise StepFailed(token.node.id, problem)
 
     def _call_process(self, token: Token) -> None:
-        graph, variables = self.program.processes[token.node.called].graph, token.visible()
+        graph, passing = self.program.processes[token.node.called].graph, token.node.passes_in
+        mapped = self._mapped(passing, token.visible())
+        variables = {**token.visible(), **mapped} if passing.everything else mapped
         depth, outer = 0, token.parent
         while outer:
             depth, outer = depth + 1, outer.parent
@@ -261,14 +268,22 @@ class Stepper:
         called = self.state.add(graph, token)
         called.variables = clone(given)
         if not graph.outputs:
-            called.notes["given"] = clone(given)
+            called.notes["given"] = clone({name: value for name, value in given.items() if name not in mapped})
+
+    def _mapped(self, passing: Passing, variables: dict[str, Any]) -> dict[str, Any]:
+        values = self.evaluator.execute(passing.script, variables)[1] if passing.script else {}
+        return {name: values.get(name) for name in passing.names}
 
     def _return_variables(self, called: Token) -> None:
         """Hand back the declared outputs, or else what changed: the caller may have moved on meanwhile."""
         variables, given, caller = called.visible(), called.notes.get("given", {}), called.scope
-        for name in called.node.outputs or variables:
+        passing = caller.node.passes_out
+        mapped = self._mapped(passing, {**caller.visible(), **variables} if passing.sees_caller else variables)
+        for name in (called.node.outputs or variables) if passing.everything else ():
             if name not in variables:
                 raise StepFailed(caller.node.id, f"{called.node.id} ended without setting its output {name}.")
             # Compared as saved, since 1 == True.
             if name not in given or dump_data({name: given[name]}) != dump_data({name: variables[name]}):
                 caller.assign(name, variables[name])
+        for name, value in mapped.items():
+            caller.assign(name, value)

@@ -111,6 +111,13 @@ def as_condition(code: Code) -> Code:
     return apply(f"a if isinstance(a, bool) else {failure('to give true or false')}", code, kind="bool")
 
 
+def is_variable_name(name: object) -> bool:
+    try:
+        return isinstance(name, str) and variable_name(name) == name
+    except Untranslatable:
+        return False
+
+
 def variable_name(name: str) -> str:
     if ENGINE_VARIABLES.fullmatch(name):
         raise Untranslatable(f"{quote(name)} exists only inside Camunda's engine.", "Use a variable of the process.")

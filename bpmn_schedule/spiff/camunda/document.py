@@ -14,6 +14,7 @@ from bpmn_schedule.errors import quote
 from bpmn_schedule.spiff.camunda.code import OWN_PREFIX, Code, Scope, Untranslatable, text_literal
 from bpmn_schedule.spiff.camunda.feel import feel_to_python
 from bpmn_schedule.spiff.camunda.juel import juel_to_python
+from bpmn_schedule.spiff.document import SCHEDULE
 from bpmn_schedule.spiff.finding import Finding, Severity
 
 Element = etree._Element
@@ -73,7 +74,8 @@ class Steps:
 
 
 class Document:
-    def __init__(self, root: Element, file: str, version: int) -> None:
+    def __init__(self, root: Element, file: str, version: int, own_engine: bool) -> None:
+        self.own_engine = own_engine
         self.root = root
         self.file = file
         self.version = version
@@ -126,7 +128,10 @@ class Document:
     def write_steps(self) -> None:
         """Put the collected statements into the tree. Last, because a merge must know every name that is read."""
         merging = [node for node, steps in self.steps.items() if steps.merged]
-        if len(merging) * len(self.reads) > MAX_MERGES:
+        if self.own_engine:
+            for node in merging:
+                add(extensions_of(node), f"{SCHEDULE}merge", self.steps[node].merged)
+        elif len(merging) * len(self.reads) > MAX_MERGES:
             problem = f"{len(merging):,} results and payloads may each set {len(self.reads):,} variables."
             self.report("error", merging[0], problem, "Split the diagram into several files.")
             return
@@ -146,7 +151,7 @@ class Document:
     def _merge(self, source: str | None) -> list[str]:
         # A restricted script cannot set a variable whose name it learns only at run time.
         names = sorted(self.reads - {source, "firing"})
-        if source is None or not names:
+        if source is None or not names or self.own_engine:
             return []
         fields = f"{OWN_PREFIX}fields"
         # Computed from its own value, a variable stays shared: a multi-instance item keeps a copy of any other it sets.

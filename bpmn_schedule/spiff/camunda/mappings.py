@@ -72,6 +72,15 @@ def assignments(values: dict[str, Code]) -> list[str]:
     ]
 
 
+def setting(document: Document, node: Element, mappings: list[Element], *, from_payload: bool = False) -> list[str]:
+    if not mappings:
+        return []
+    scope = document.scope(in_script=True)
+    if from_payload:
+        scope = reading_result(scope, replace(scope, reads=set()).read("payload", optional=True))
+    return scope.script(assignments(bind(document, node, mappings, scope, sets=True)))
+
+
 def reading_result(scope: Scope, result: Code) -> Scope:
     """A scope in which a name is first a field of `result`, and "result" is otherwise all of it."""
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from bpmn_schedule.errors import quote
+from bpmn_schedule.spiff.camunda.calls import translate_call
 from bpmn_schedule.spiff.camunda.code import (
     OWN_PREFIX,
     Code,
@@ -33,6 +34,7 @@ from bpmn_schedule.spiff.camunda.mappings import (
     bind,
     reading_result,
     script_value,
+    setting,
     take_mappings,
 )
 
@@ -55,7 +57,7 @@ def translate_node(document: Document, node: Element) -> None:
     elif tag == "scriptTask":
         _script(document, node, mappings)
     elif tag == "callActivity":
-        _call(document, node, mappings)
+        translate_call(document, node, mappings)
     else:
         _other(document, node, mappings)
 
@@ -142,42 +144,6 @@ def _script(document: Document, node: Element, mappings: Mappings) -> None:
     add(node, f"{BPMN}script", "\n".join(scope.script(assignments(values))), like=script)
 
 
-def _call(document: Document, node: Element, mappings: Mappings) -> None:
-    """Spiff hands every variable to the called process and takes every one back, so the diagram must say so too."""
-    links = take_extensions(node, f"{CAMUNDA}in", f"{CAMUNDA}out", f"{ZEEBE}calledElement")
-    if document.version == 8:
-        called = dict(links[0].items()) if links else {}
-        name, binding = called.get("processId", ""), called.get("bindingType", "latest")
-        directions = [called.get(f"propagateAll{side}Variables", "true") for side in ("Parent", "Child")]
-        shares_all = "false" not in directions and not mappings.outputs
-        fix = "Turn on propagation of all parent and all child variables, and remove the output mappings."
-    else:
-        name, binding = node.get("calledElement", ""), take(node, f"{CAMUNDA}calledElementBinding") or "latest"
-        shares_all = {tag_of(link) for link in links if link.get("variables") == "all"} == {"in", "out"}
-        shares_all = shares_all and not mappings.inputs and all(link.get("local") != "true" for link in links)
-        fix = "Propagate all variables both in and out, not as local ones, and remove the input parameters."
-    if not shares_all:
-        raise Untranslatable("A called process shares all variables with its caller here.", fix)
-    if binding != "latest":
-        raise Untranslatable(f"The binding {quote(binding)} is not supported.", 'Choose the binding "latest".')
-    if name:
-        node.set("calledElement", document.constant(name, "The called process"))
-
-    steps = document.steps[node]
-    steps.before += _setting(document, node, mappings.inputs)
-    for side, statements in (("in", steps.before), ("out", steps.after)):
-        scope = document.scope(in_script=True)
-        values = {
-            variable_name(link.get("target", "")): scope.read(link.get("source", ""), optional=True)
-            if link.get("source")
-            else document.value(link.get("sourceExpression", ""), scope)
-            for link in links
-            if link.tag == CAMUNDA + side and (link.get("source") or link.get("sourceExpression"))
-        }
-        statements += scope.script(assignments(values))
-    steps.after += _setting(document, node, mappings.outputs)
-
-
 def _other(document: Document, node: Element, mappings: Mappings) -> None:
     tag = tag_of(node)
     carries = any(node.find(f"{BPMN}{kind}EventDefinition") is not None for kind in ("message", "signal"))
@@ -194,16 +160,7 @@ def _other(document: Document, node: Element, mappings: Mappings) -> None:
     steps = document.steps[node]
     if receives and not (mappings.outputs and document.version == 8):
         steps.merged = "payload"
-    steps.after += _setting(document, node, mappings.outputs, from_payload=receives)
-
-
-def _setting(document: Document, node: Element, mappings: list[Element], *, from_payload: bool = False) -> list[str]:
-    if not mappings:
-        return []
-    scope = document.scope(in_script=True)
-    if from_payload:
-        scope = reading_result(scope, replace(scope, reads=set()).read("payload", optional=True))
-    return scope.script(assignments(bind(document, node, mappings, scope, sets=True)))
+    steps.after += setting(document, node, mappings.outputs, from_payload=receives)
 
 
 def translate_loop(document: Document, node: Element, loop: Element) -> None:

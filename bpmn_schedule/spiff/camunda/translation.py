@@ -11,15 +11,16 @@ from bpmn_schedule.spiff.finding import Finding
 FLOW_NODES = ("Task", "task", "Event", "callActivity", "subProcess", "transaction")
 
 
-def translate(root: etree._Element, file: str) -> list[Finding]:
+def translate(root: etree._Element, file: str, *, own_engine: bool = False) -> list[Finding]:
     """Rewrite a Camunda 7 or 8 diagram in place. With an error among the findings, the tree must not be run.
 
     A plain diagram, or one with SpiffWorkflow's extensions, is left as it is. A rewritten one loses its layout.
+    With `own_engine` it may use what only our host runs: mapped calls, and merging all of a payload's fields.
     """
     version = _version(root)
     if version is None:
         return []
-    document = Document(root, file, version)
+    document = Document(root, file, version, own_engine)
     if next(root.iter(f"{SPIFF}*"), None) is not None:
         report_leftovers(document, root, translated=False)
         return document.findings
@@ -64,7 +65,7 @@ def _warn_of_merges(document: Document) -> None:
         problem = 'The data of this event replaces the variable "payload".'
         document.report("warning", catch, problem, "If the process has its own variable of that name, rename it.")
     local = {process.get("id") for process in document.root.iterfind(f"{BPMN}process")}
-    for call in document.root.iter(f"{BPMN}callActivity") if merging else ():
+    for call in document.root.iter(f"{BPMN}callActivity") if merging and not document.own_engine else ():
         if call.get("calledElement") not in local:
             problem = "A field of a service's result or of a message becomes a variable only if this file reads it."
             document.report("warning", call, problem, "Give an output mapping to each that the called process needs.")
