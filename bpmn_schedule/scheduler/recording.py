@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 from functools import cache
+from operator import attrgetter
 
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import EVENT, START, TASK
@@ -24,6 +25,7 @@ _log = logging.getLogger("bpmn_schedule")
 
 # How many times one pass records, so that a backlog is shared out and does not hold up other schedules.
 _BACKLOG = 2000
+_DUE_THEN_CREATED = attrgetter("due", "id")
 
 
 class Recorder:
@@ -59,7 +61,8 @@ class Recorder:
 
     def record_due(self) -> None:
         now, most = self._tx.now, max(1, _BACKLOG // len(self._records))
-        for record in self._records:
+        # Firings of one time queue in the order of their ids, which must be that of their schedules' creation.
+        for record in sorted(self._records, key=_DUE_THEN_CREATED):
             previous = record.last_firing
             busy_since = made_by(previous) if previous and previous in self._unfinished else None
             try:
