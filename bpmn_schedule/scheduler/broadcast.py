@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Final
 
 from bpmn_schedule.model import lanes
@@ -44,11 +45,13 @@ class Broadcaster:
                 heard += 1
         if not for_all:
             return
-        for listener in self._listeners.get(EVERY_EVENT, ()):
-            if listener.kind == HOST:
-                self._deliver(event, EVENT, event.target, HOST)
-                heard += 1
-        for instance_id, process in self._waiting(event.target, data):
+        waiting = self._waiting(event.target, data)
+        if any(listener.kind == HOST for listener in self._listeners.get(EVERY_EVENT, ())):
+            self._deliver(event, EVENT, event.target, HOST)
+            heard += 1
+        elif event.target != EVERY_EVENT:
+            waiting = chain(waiting, self._waiting(EVERY_EVENT, None))
+        for instance_id, process in waiting:
             if instance_id != sender:
                 self._deliver(
                     event, EVENT, event.target, lanes.route(lanes.INSTANCE, process)

@@ -20,7 +20,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 Handler = Callable[[Any], object]
 # Given the firing and its error, the wait before the next attempt, or None to give up.
-FailurePolicy = Callable[[Any, BaseException], timedelta | str | None | Awaitable[timedelta | str | None]]
+FailurePolicy = Callable[[Any, BaseException], Awaitable[timedelta | str | None] | timedelta | str | None]
 Interceptor = Callable[[Any, Callable[[], object]], object]
 
 

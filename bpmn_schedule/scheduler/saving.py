@@ -1,15 +1,16 @@
 """What follows when instances are saved or end, and when something is posted to them."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from bpmn_schedule.errors import InvalidState, NotFound, quote
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import EVENT
 from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.ids import new_id
-from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord
+from bpmn_schedule.model.instance import OPEN, STARTING, Catch, InstanceRecord, dump_catches
 from bpmn_schedule.scheduler import control
-from bpmn_schedule.scheduler.broadcast import Broadcaster
+from bpmn_schedule.scheduler.broadcast import EVERY_EVENT, Broadcaster
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import announce_states
@@ -24,6 +25,13 @@ def lock_before_ending(ledger: Ledger, ids: Collection[str]) -> None:
         ledger.adopt(schedules.lock_owned(ledger.tx, ids))
 
 
+def _as_indexed(record: InstanceRecord) -> InstanceRecord:
+    """An open instance whose host does not say what it waits for may be waiting for any event."""
+    if record.catches is None and record.state in OPEN:
+        return replace(record, catches=dump_catches([Catch(EVENT, EVERY_EVENT)]))
+    return record
+
+
 def save_instances(ledger: Ledger, saves: Sequence[tuple[InstanceRecord, InstanceRecord]]) -> None:
     """Write locked instances, each given with its former self. One that ends frees its slot and takes its schedules."""
     core, tx = ledger.core, ledger.tx
@@ -32,8 +40,8 @@ def save_instances(ledger: Ledger, saves: Sequence[tuple[InstanceRecord, Instanc
     for record in ended:
         record.ended_at, record.catches = tx.now, None
     instances.save(tx, [new for new, _ in saves])
-    instances.save_waits(tx, [(new, old.catches) for new, old in saves])
-    control.wake_instances(tx, [new for new, old in saves if old.state != STARTING])
+    instances.save_waits(tx, [(_as_indexed(new), _as_indexed(old).catches) for new, old in saves])
+    control.wake_instances(tx, [new for new, _ in saves])
     if ended:
         ids = [record.id for record in ended]
         ledger.flush()

@@ -5,10 +5,15 @@ import runpy
 import subprocess
 import sys
 import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
+
+from bpmn_schedule import Simple, StartProcess, Worker
+from examples.own_host import CaseHost, cases
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OUTPUTS = {
@@ -42,3 +47,20 @@ def test_the_fastapi_application(tmp_path, monkeypatch):
             assert client.get("/orders/7").json() == {"state": "confirmed"}
             assert client.get("/health").json()["ok"]
         assert (len(list(scheduler.schedules())), scheduler.status().workers) == (1, [])
+
+
+def test_the_own_host_under_two_threaded_workers_and_a_limit(scheduler, clock):
+    host = CaseHost(scheduler, (EXAMPLES / "reminder.bpmn").read_bytes())
+    scheduler.set_limit(4, "reminder")
+    scheduler.create_many([(Simple(), StartProcess("reminder"))] * 8)
+    workers = [Worker(scheduler, host, threads=3) for _ in range(2)]
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            for _ in range(7):
+                list(pool.map(Worker.run_due, workers))
+                workers[0].run_due()
+                clock.advance("P3D")
+        reminded = Counter(tuple(day[-2:] for day in each["reminded"]) for each in host.variables().values())
+    finally:
+        cases.drop(scheduler.engine)
+    assert reminded == {("04", "07", "10"): 4, ("13", "16", "19"): 4}

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from SpiffWorkflow import TaskState
@@ -25,6 +26,7 @@ from bpmn_schedule import (
 from bpmn_schedule.spiff import SchedulePlugin
 from bpmn_schedule.spiff.context import StepFailed
 from bpmn_schedule.spiff.finding import InvalidDiagram
+from examples.own_host import CaseHost
 from tests.camunda import drawing
 from tests.support import bpmn as b
 from tests.support.stock import PARSERS, Parsed
@@ -355,6 +357,56 @@ def test_a_workflow_keeps_its_id_and_its_slot(memory):
         host.plugin.joining(None, instance="case-2").report(workflow)
 
 
+def test_how_a_workflow_ended_is_reported(memory):
+    host = Stock(memory, "spiff", b.process("p", b.start(), b.user_task("work"), b.end(b.terminate())))
+    terminated, cancelled = host.begin(), host.load(host.begin())
+    host.complete(terminated, "work")
+    cancelled.cancel()
+    assert (host.state(terminated), host.state(host.save(cancelled))) == ("completed", "cancelled")
+
+
+def test_a_start_under_the_hosts_own_id_takes_one_slot_and_keeps_its_schedule(scheduler):
+    plan = b.service("plan", "schedule/SimpleScheduleEvent", event="'remind'")
+    host = Stock(scheduler, "spiff", b.process("p", b.start(), plan, b.catch("wait", b.signal("remind")), b.end()))
+
+    def start(step):
+        workflow = host.parsed.new("p")
+        with scheduler.engine.begin() as connection:
+            host.plugin.joining(connection, instance=41).start(workflow, step)
+        host.save(workflow)
+
+    host.start = start
+    schedule = scheduler.create(Simple(), StartProcess("p"))
+    scheduler.set_limit(1)
+    host.worker.run_due()
+    (instance,) = scheduler.instances.list()
+    assert (instance.id, instance.schedule_id, instance.state) == ("41", schedule.id, "completed")
+    assert scheduler.limits()[0].open == 0
+
+
+def test_a_parallel_join_in_a_loop_is_sound_inside_a_subprocess(memory):
+    branches = b.parallel("split"), b.catch("a", b.signal("a")), b.parallel("join"), b.end()
+    both = b.subprocess("both", b.start(), *branches, ["split", b.catch("b", b.signal("b")), "join"])
+    host = Stock(memory, "spiff", b.process("p", b.start(), b.exclusive("again"), both, passing("round"), "again"))
+    id, rounds = host.begin(), []
+    for event in "ababab":
+        host.send(event)
+        rounds.append(len(host.ran(id, "round")))
+    assert rounds == [0, 1, 1, 2, 2, 3]
+
+
+def test_the_dunning_diagram_in_the_example_host(memory, clock):
+    host = CaseHost(memory, (Path(__file__).parents[2] / "processes/dunning.bpmn").read_bytes())
+    worker = Worker(memory, host)
+    for id in ("pays", "never"):
+        host.open_case(id, "dunning", {"invoice": id})
+    worker.run_until(clock.now() + timedelta(days=7))
+    memory.instances.send("paid", to="pays")
+    worker.run_until(clock.now() + timedelta(days=7))
+    assert {id: variables["reminders"] for id, variables in host.variables().items()} == {"pays": 2, "never": 4}
+    assert {each.id: each.state for each in memory.instances.list()} == {"pays": "completed", "never": "running"}
+
+
 def test_imports_stay_light():
     program = """
 import sys, bpmn_schedule
@@ -365,4 +417,4 @@ assert all(getattr(bpmn_schedule, name).__name__ == name for name in bpmn_schedu
 import examples.own_host
 assert "bpmn_schedule.host" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])

@@ -72,6 +72,18 @@ def test_postgres_snapshots_are_refused(scheduler, level):
     assert (open_ids(scheduler), len(list(scheduler.schedules()))) == (["old"], 1)
 
 
+@pytest.mark.parametrize("backend", ["postgres"])
+def test_a_step_cannot_commit_in_a_postgres_snapshot(scheduler):
+    def start(step):
+        with snapshot(scheduler) as connection:
+            step.commit(connection)
+            connection.commit()
+
+    scheduler.create(Simple(), StartProcess("p"))
+    Worker(scheduler, Scripted(start)).run_due()
+    assert ("READ COMMITTED" in next(scheduler.queue()).error, open_ids(scheduler)) == (True, [])
+
+
 @pytest.mark.parametrize("backend", ["mariadb"])
 @pytest.mark.parametrize("process", ["p", None])
 def test_mariadb_keeps_a_limit_from_inside_a_snapshot(scheduler, process):

@@ -149,9 +149,7 @@ def _receive(task: Task, definition: Any, payload: Any, variables: Mapping[str, 
     spec = task.task_spec
     if isinstance(spec, BoundaryEvent) and not spec.cancel_activity:
         # Spiff lets a non-interrupting boundary fire only once, so another takes its place.
-        again = task.parent._add_child(spec, TaskState.WAITING)
-        spec._predict(again)
-        spec._update(again)
+        spec._update(task.parent._add_child(spec, TaskState.MAYBE))
     fire(task, definition, deepcopy({**variables, next(filter(None, names), "payload"): payload}))
 
 

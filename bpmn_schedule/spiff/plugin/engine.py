@@ -13,7 +13,7 @@ from SpiffWorkflow.task import Task
 
 from bpmn_schedule.errors import InvalidState, ScheduleError, StorageError
 from bpmn_schedule.model.action import Action
-from bpmn_schedule.model.instance import InstanceState
+from bpmn_schedule.model.instance import OPEN, InstanceState
 from bpmn_schedule.model.values import read_name, read_optional_name
 from bpmn_schedule.operations import PREFIX, Call, perform
 from bpmn_schedule.scheduler.commands import Acting
@@ -28,6 +28,7 @@ from bpmn_schedule.worker.adapter import Step
 
 # The root task's internal data is saved by every serializer, and is out of the diagram's reach.
 _INSTANCE = "bpmn_schedule_instance"
+_BLANK = object()
 
 TaskCallback = Callable[[Task], object]
 
@@ -114,14 +115,11 @@ class SchedulePlugin:
         """`do_engine_steps` with this engine, which also does the schedule tasks that a parser leaves STARTED."""
         workflow.script_engine = self
         self.instance_id(workflow)
-        while True:
+        workflow.do_engine_steps(will_complete_task, did_complete_task)
+        while started := inert_tasks.next_started(workflow, self._inert):
+            task, settings = started
+            inert_tasks.run(task, settings, Evaluator(self._scheduler.now), partial(self._perform, task))
             workflow.do_engine_steps(will_complete_task, did_complete_task)
-            started = workflow.get_tasks_iterator(state=TaskState.STARTED) if self._inert else ()
-            task = next((task for task in started if inert_tasks.place(task) in self._inert), None)
-            if task is None:
-                return
-            evaluator = Evaluator(self._scheduler.now)
-            inert_tasks.run(task, self._inert[inert_tasks.place(task)], evaluator, partial(self._perform, task))
 
     def declare(self, spec: Any, subprocess_specs: Mapping[str, Any] | None = None) -> None:
         """Call when a process is deployed, so that events for all start it and service tasks know that it listens."""
@@ -161,6 +159,8 @@ class SchedulePlugin:
     def deliver(self, workflow: BpmnWorkflow, step: Step) -> bool:
         """For `HostAdapter.deliver`: as `start`, but False if the workflow is not waiting for the step's event."""
         workflow.script_engine = self
+        if step.instance:
+            workflow.task_tree.internal_data[_INSTANCE] = step.instance.id
         taken = catches.deliver(workflow, step.event or "", step.payload, step.variables, correlate=step.for_all)
         if taken and step.instance:
             self._finish(workflow, step, None)
@@ -174,16 +174,13 @@ class SchedulePlugin:
         if self._connection is not None:
             step.save(id=id, state=state, catches=catches.awaited(workflow))
             step.commit(self._connection)
-        elif state == InstanceState.COMPLETED or id not in (None, step.instance_id):
+        elif state not in OPEN or id not in (None, step.instance_id):
             # The waits are left to `report`: written later with the outcome, they could replace newer ones.
             step.save(id=id, state=state)
 
 
-_BLANK = object()
-
-
 class _Enrolling(Acting):
-    """Records the instance only once a schedule belongs to it: a host that reports no ends would else fill the limits."""
+    """Records the instance only once a schedule belongs to it, or a host that reports no ends would fill limits."""
 
     def create(self, timing: Any, action: Action, *, connection: "Joinable | None" = None, **options: Any) -> Any:
         caller = self.caller
@@ -195,4 +192,6 @@ class _Enrolling(Acting):
 def _state(workflow: BpmnWorkflow) -> InstanceState:
     if workflow.get_next_task(state=TaskState.ERROR) is not None and not workflow.completed:
         return InstanceState.FAILED
-    return InstanceState.COMPLETED if workflow.is_completed() else InstanceState.RUNNING
+    if not workflow.is_completed():
+        return InstanceState.RUNNING
+    return InstanceState.COMPLETED if workflow.success else InstanceState.CANCELLED

@@ -1,9 +1,12 @@
 """Schedule tasks under the plain and Camunda parsers, which start a service task and then leave it to the host."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from SpiffWorkflow import TaskState
+from SpiffWorkflow.bpmn import BpmnWorkflow
+from SpiffWorkflow.bpmn.specs.mixins.multiinstance_task import LoopTask
 from SpiffWorkflow.task import Task
 
 from bpmn_schedule.operations import PREFIX
@@ -33,9 +36,13 @@ def read(diagrams: Source | Iterable[Source]) -> dict[Place, ServiceSettings]:
     return tasks
 
 
-def place(task: Task) -> Place | None:
-    """None for the loop around a service task, which bears its id and is STARTED too."""
-    return None if hasattr(task.task_spec, "task_spec") else (task.workflow.spec.name, task.task_spec.bpmn_id)
+def next_started(workflow: BpmnWorkflow, tasks: Mapping[Place, ServiceSettings]) -> tuple[Task, ServiceSettings] | None:
+    for task in workflow.get_tasks_iterator(state=TaskState.STARTED) if tasks else ():
+        settings = tasks.get((task.workflow.spec.name, task.task_spec.bpmn_id))
+        # The loop around a service task bears its id, and is STARTED too.
+        if settings and not isinstance(task.task_spec, LoopTask):
+            return task, settings
+    return None
 
 
 def run(
