@@ -195,3 +195,29 @@ def test_camunda_7_call_activity(site):
     script = node("scriptTask", "", 'camunda:resultVariable="total"', "<script>${n * rate}</script>", "multiply")
     call = node("callActivity", links, 'calledElement="q"')
     assert site.start(process(call), process(script, name="q"), n=2).data["price"] == 6
+
+
+def test_a_camunda_7_call_passes_only_what_is_mapped(site):
+    links = '<camunda:in sourceExpression="${n + 1}" target="rate"/><camunda:out source="seen" target="answer"/>'
+    body = "<script>${execution.getVariable('n') == null ? rate : 0}</script>"
+    script = node("scriptTask", "", 'camunda:resultVariable="seen"', body, "look")
+    call = node("callActivity", links, 'calledElement="q"')
+    assert site.start(process(call), process(script, name="q"), n=2).data == {"n": 2, "answer": 3}
+
+
+@pytest.mark.parametrize(
+    ("settings", "outputs", "expected"),
+    [
+        ('propagateAllChildVariables="false"', {}, {}),
+        ('propagateAllChildVariables="false"', {"price": "=total + n"}, {"price": 8}),
+        ("", {"price": "=total"}, {"price": 6}),
+        ('propagateAllParentVariables="false"', {}, {"rate": 3, "total": None}),
+    ],
+)
+def test_a_camunda_8_call_propagates_as_it_is_set(site, settings, outputs, expected):
+    call = node("callActivity", f'<zeebe:calledElement processId="q" {settings}/>' + io8({"rate": "=n + 1"}, outputs))
+    assert site.start(process(call), process(script8("total", "=n * rate"), name="q"), n=2).data == {"n": 2, **expected}
+
+
+def test_a_results_fields_become_variables_even_if_this_file_reads_none(site):
+    assert site.start(process(job8())).data["receipt"] == {"number": 12}
