@@ -15,15 +15,17 @@ from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.schedule import Schedule, ScheduleRecord
 from bpmn_schedule.model.values import read_name, read_optional_name
-from bpmn_schedule.scheduler import queue
+from bpmn_schedule.scheduler import control, defining, queue
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
+from bpmn_schedule.scheduler.request import Caller
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.storage import schedules as stored
 from bpmn_schedule.storage import searches
 from bpmn_schedule.storage.listings import Page
 from bpmn_schedule.storage.searches import Prefix
 from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import Timing
 
 _T = TypeVar("_T")
 
@@ -64,7 +66,7 @@ def newest(rows: Callable[..., Iterable[_T]], size: int, cursor: str | None, **f
 
 def troubled(core: Core, trouble: str, size: int, cursor: str | None) -> Slice[Firing]:
     page = Page(size + 1, read_optional_name(cursor or None, "cursor"))
-    return _by_id(core.database.read(lambda tx: queue.views(core, tx, searches.waiting(tx, trouble, page))), size)
+    return _by_id(core.database.read(lambda tx: queue.views(core, tx, searches.troubled(tx, trouble, page))), size)
 
 
 def upcoming_if_readable(scheduler: Scheduler, schedule: Schedule, count: int = 5) -> list[datetime]:
@@ -72,6 +74,17 @@ def upcoming_if_readable(scheduler: Scheduler, schedule: Schedule, count: int = 
         return scheduler.upcoming(schedule, count)
     except UNREADABLE:
         return []
+
+
+def upcoming_after_change(core: Core, id: str, timing: Timing, count: int) -> list[datetime]:
+    """The next times that a schedule would have if it were given this timing now. Nothing is stored."""
+
+    def rehearse(tx: Transaction) -> list[datetime]:
+        ledger = Ledger(core, tx.now, None, lambda query: query(tx))
+        defining.reschedule(ledger, id, timing, {}, Caller())
+        return control.upcoming(ledger, ledger.find(id, Caller()), count)
+
+    return core.database.read(rehearse)
 
 
 def _views(core: Core, tx: Transaction, records: list[ScheduleRecord]) -> list[Schedule]:
@@ -121,7 +134,10 @@ def _search(
             yield (floor, -1, "", record.id), record
     spellings = dict.fromkeys((text, text.lower(), text.capitalize(), text.title(), text.upper()))
     prefixes = [Prefix(field, spelling) for field in searches.INDEXED for spelling in spellings] if floor else []
-    for number, prefix in list(enumerate(prefixes))[max(stage, 0) :]:
+    used = searches.in_use(tx, prefixes) if prefixes else set()
+    for number, prefix in enumerate(prefixes):
+        if number < stage or prefix not in used:
+            continue
         after = (value, tie) if number == stage else None
         while rows := searches.beginning_with(tx, prefix, floor, after, size, conditions):
             for after, record in rows:

@@ -12,11 +12,11 @@ from bpmn_schedule.scheduler import queue
 from bpmn_schedule.scheduler.admission import glance_at_room
 from bpmn_schedule.scheduler.browsing import Slice, read_cursor, write_cursor
 from bpmn_schedule.scheduler.core import Core
-from bpmn_schedule.storage import instances, leases, listings, searches
+from bpmn_schedule.storage import followers, instances, leases, listings, searches
 from bpmn_schedule.storage.instances import OVERALL
 from bpmn_schedule.storage.transaction import Transaction
 
-# In a longer queue only the first page is numbered, and only by the starts on it.
+# In a longer queue only the first page is numbered.
 MOST_NUMBERED: Final = 2000
 _HOLDERS_SHOWN = 5
 # Where a start stands: its priority negated, its time and its id. All else that waits comes after, by id.
@@ -54,24 +54,27 @@ def holders(core: Core, processes: list[str | None]) -> dict[str | None, list[st
 
 
 def _after(tx: Transaction, process: str | None, after: _Rank, size: int) -> list[tuple[_Rank, FiringRecord]]:
+    levels: dict[int, list[str]] = {}
+    for text in leases.heads(tx).firings:
+        if (lane := read_lane(text)).family == START and process in (None, lane.name):
+            levels.setdefault(-lane.priority, []).append(text)
     found: list[tuple[_Rank, FiringRecord]] = []
-    heads = sorted((-read_lane(lane).priority, time, lane) for lane, time in leases.heads(tx).firings.items())
-    for level, earliest, lane in heads:
-        if len(found) == size and (level, earliest) > found[-1][0][:2]:
-            break
-        if read_lane(lane).family == START and process in (None, read_lane(lane).name) and level >= after[0]:
-            records = listings.lane_page(tx, lane, after[1:] if level == after[0] else None, size)
+    for level, lanes in sorted(levels.items()):
+        if level >= after[0] and len(found) < size:
+            since = after[1:] if level == after[0] else None
+            records = followers.page(tx, lanes=lanes, after=since, size=size)
+            records += [record for text in lanes for record in listings.lane_page(tx, text, since, size)]
             found += [((level, record.scheduled_time, record.id), record) for record in records]
-            found = sorted(found, key=lambda pair: pair[0])[:size]
     if len(found) < size:
         page = listings.Page(size - len(found), after[2] if after[0] == _REST else None)
-        found += [((_REST, 0, each.id), each) for each in searches.waiting(tx, "not ready to start", page, process)]
-    return found
+        rest = searches.out_of_line(tx, [text for lanes in levels.values() for text in lanes], process, page)
+        found += [((_REST, 0, record.id), record) for record in rest]
+    return sorted(found, key=lambda pair: pair[0])[:size]
 
 
 def _positions(tx: Transaction, at_limit: list[Firing], first_page: list[FiringRecord]) -> dict[str, int]:
     """One reading of the line serves every row."""
-    line = searches.starts_in_line(tx, MOST_NUMBERED + 1)
+    line = searches.starts_in_line(tx, leases.heads(tx).firings, MOST_NUMBERED + 1)
     if len(line) > MOST_NUMBERED:
         line = [(each.lane, each.scheduled_time, each.id) for each in first_page if each.kind == START]
     room = glance_at_room(tx, {firing.target for firing in at_limit})

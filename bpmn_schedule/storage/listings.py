@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Select, Table, and_, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, null, or_, select, true, tuple_
 
 from bpmn_schedule.model.firing import DONE, RUNNING, FiringRecord
 from bpmn_schedule.model.instance import STARTING, InstanceRecord
@@ -20,12 +20,11 @@ from bpmn_schedule.storage.transaction import Transaction
 
 # A schedule with no time left is stored as completed, but is active while a firing of it has not ended.
 _ITS_OWN = firing.c.schedule_id == schedule.c.id, firing.c.parent_id.is_(None)
-FIRINGS_ENDED: Final = and_(
-    select(firing.c.id)
-    .where(firing.c.id == schedule.c.last_firing, firing.c.ended_at.is_(None))
-    .scalar_subquery()
-    .is_(None),
-    select(firing.c.id).where(firings.IS_WAITING, *_ITS_OWN).limit(1).scalar_subquery().is_(None),
+_RUNNING = select(firing.c.id).where(firing.c.id == schedule.c.last_firing, firing.c.ended_at.is_(None))
+_WAITING = select(firing.c.id).where(firings.IS_WAITING, *_ITS_OWN).limit(1)
+# PostgreSQL takes a bare IS NULL to be rare, and would then test every completed schedule before sorting them.
+FIRINGS_ENDED: Final = case(
+    (and_(_RUNNING.scalar_subquery().is_(None), _WAITING.scalar_subquery().is_(None)), true()), else_=false()
 )
 # A waiting firing that nothing but its turn holds back.
 IN_LINE: Final = and_(
@@ -75,9 +74,10 @@ def schedule_page(
     found = records(page.of(matching.where(schedule.c.state == ACTIVE), schedule.c.id))
     ids = with_firing.with_only_columns(firing.c.schedule_id)
     waiting_ids = tx.execute(page.of(ids.where(firings.IS_WAITING).distinct(), firing.c.schedule_id)).scalars().all()
-    running_ids = ids.where(Among(firing.c.id, "ids"), firing.c.state == RUNNING).distinct()
-    leased = tx.execute(page.of(running_ids, firing.c.schedule_id), {"ids": leases.leased_firings(tx)}).scalars().all()
-    return page.merge(found + schedules.fetch(tx, [*waiting_ids, *leased]))
+    running = select(firing.c.schedule_id).where(Among(firing.c.id, "ids"), firing.c.state == RUNNING, _ITS_OWN[1])
+    if running_ids := set(tx.execute(running, {"ids": leases.leased_firings(tx)}).scalars()) - {None}:
+        found += records(page.of(spent.where(Among(schedule.c.id, "ids")), schedule.c.id), ids=running_ids)
+    return page.merge(found + schedules.fetch(tx, waiting_ids))
 
 
 def firing_page(
@@ -125,7 +125,7 @@ def count_ahead(tx: Transaction, record: FiringRecord, higher: Collection[str], 
 
 def count_firings(tx: Transaction, state: str, most: int | None = None) -> int:
     """How many firings are waiting or failed, counting no further than `most`."""
-    return _count(tx, select(firing.c.id).where(firing.c.shelf == state), most)
+    return _count(tx, select(null()).where(firing.c.shelf == state), most)
 
 
 def count_instances(tx: Transaction, state: str, most: int | None = None) -> int:

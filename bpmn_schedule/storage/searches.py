@@ -1,25 +1,26 @@
 """Finding schedules by what people remember of them, and waiting firings by their trouble."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import starmap
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, and_, bindparam, func, or_, select, tuple_
 
 from bpmn_schedule.model.action import EVENT, START, SUBSCRIBER
 from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.schedule import ACTIVE, COMPLETED, ScheduleRecord
 from bpmn_schedule.storage import firings, schedules
+from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.listings import FIRINGS_ENDED, IN_LINE, Page
 from bpmn_schedule.storage.tables import firing, key, schedule
 from bpmn_schedule.storage.transaction import Transaction
 
 INDEXED: Final = ("name", "key", "linked_resource", "process")
 _LAST_CHARACTER = "\U0010ffff"
-_SELECTIONS: Final = {
+_TROUBLES: Final = {
     "retrying": and_(firing.c.retry_at.is_not(None), firing.c.error.is_not(None)),
     "undelivered": firing.c.kind.in_([EVENT, SUBSCRIBER]),
-    "not ready to start": or_(firing.c.kind != START, firing.c.ready_lane.is_(None)),
 }
 
 
@@ -27,8 +28,23 @@ class Prefix(NamedTuple):
     field: str
     text: str
 
-    def matches(self, column: ColumnElement[str]) -> ColumnElement[bool]:
-        return and_(column >= self.text, column <= self.text + _LAST_CHARACTER)
+
+def _index_of(field: str) -> tuple[ColumnElement[str], ColumnElement[str]]:
+    return (key.c.name, key.c.scope) if field == "key" else (schedule.c[field], schedule.c.id)
+
+
+@cache
+def _probe(fields: tuple[str, ...]) -> Select[*tuple[Any, ...]]:
+    columns = [_index_of(field)[0] for field in fields]
+    firsts = (select(each).where(each >= bindparam(f"p{n}")).order_by(each).limit(1) for n, each in enumerate(columns))
+    return select(*(first.scalar_subquery() for first in firsts))
+
+
+def in_use(tx: Transaction, prefixes: Sequence[Prefix]) -> set[Prefix]:
+    """The prefixes that some schedule has. Most have none, and one statement finds that out for all."""
+    texts = {f"p{number}": prefix.text for number, prefix in enumerate(prefixes)}
+    firsts = tx.execute(_probe(tuple(prefix.field for prefix in prefixes)), texts).one()
+    return {prefix for prefix, first in zip(prefixes, firsts, strict=True) if first and first.startswith(prefix.text)}
 
 
 def narrowing(state: str | None, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
@@ -70,25 +86,32 @@ def beginning_with(
 ) -> list[tuple[tuple[str, str], ScheduleRecord]]:
     """The schedules no newer than `ceiling`, in the order of the field's index, each with its place in that index."""
     statement: Any = schedules.SELECT
-    order = (key.c.name, key.c.scope) if prefix.field == "key" else (schedule.c[prefix.field], schedule.c.id)
+    order = _index_of(prefix.field)
+    matches = order[0].between(prefix.text, prefix.text + _LAST_CHARACTER)
     if prefix.field == "key":
         statement = statement.join(key, key.c.schedule_id == schedule.c.id)
     # The concatenation keeps the planner off the primary key, by which nearly every row would qualify.
-    statement = statement.where(prefix.matches(order[0]), schedule.c.id + "" <= ceiling, *conditions)
+    statement = statement.where(matches, schedule.c.id + "" <= ceiling, *conditions)
     if after is not None:
         statement = statement.where(tuple_(*order) > after)
     statement = statement.add_columns(order[0].label("value"), order[1].label("tie")).order_by(*order).limit(size)
     return [((row[-2], row[-1]), ScheduleRecord(*row[:-2])) for row in tx.execute(statement)]
 
 
-def waiting(tx: Transaction, selection: str, page: Page, target: str | None = None) -> list[FiringRecord]:
-    statement = firings.SELECT.where(firings.IS_WAITING, _SELECTIONS[selection])
-    if target is not None:
-        statement = statement.where(firing.c.target == target)
+def troubled(tx: Transaction, trouble: str, page: Page) -> list[FiringRecord]:
+    statement = firings.SELECT.where(firings.IS_WAITING, _TROUBLES[trouble])
     return list(starmap(FiringRecord, tx.execute(page.of(statement, firing.c.id))))
 
 
-def starts_in_line(tx: Transaction, most: int) -> list[tuple[str, int, str]]:
+def out_of_line(tx: Transaction, lanes: Sequence[str], target: str | None, page: Page) -> list[FiringRecord]:
+    """The waiting firings that have no place in the line of any of these lanes."""
+    elsewhere = [~and_(IN_LINE, Among(firing.c.lane, "lanes"))] if lanes else []
+    statement = firings.SELECT.where(firings.IS_WAITING, *elsewhere, *([firing.c.target == target] if target else []))
+    return list(starmap(FiringRecord, tx.execute(page.of(statement, firing.c.id), {"lanes": lanes})))
+
+
+def starts_in_line(tx: Transaction, lanes: Collection[str], most: int) -> list[tuple[str, int, str]]:
     """The lane, time and id of starts that have a place in the queue, in no order."""
     statement = select(firing.c.lane, firing.c.scheduled_time, firing.c.id).where(IN_LINE, firing.c.kind == START)
-    return [(lane, time, id) for lane, time, id in tx.execute(statement.limit(most))]
+    rows = tx.execute(statement.where(Among(firing.c.lane, "lanes")).limit(most), {"lanes": lanes})
+    return [(lane, time, id) for lane, time, id in rows]

@@ -18,6 +18,7 @@ public = APIRouter(tags=["Monitoring"])
 router = APIRouter(route_class=GuardedRoute, tags=["Monitoring"])
 
 
+@public.head("/health", include_in_schema=False)
 @public.get("/health", responses={503: {"description": "The database is down, or due work is not being done."}})
 def health(request: Request) -> Response:
     """Needs no token, and so gives no detail."""

@@ -63,7 +63,10 @@ def make_busy(scheduler, host, clock, mark=""):
     scheduler.instances.report(f"remote{mark}", f"onboarding{mark}")
     host.complete_task(broken.id, "check")
     worker = Worker(scheduler, host=host, name=f"billing-1{mark}")
-    worker.run_until(clock.now() + timedelta(minutes=50))
+    for _ in range(3):
+        worker.run_due()
+        clock.advance(timedelta(minutes=5))
+    worker.run_due()
     waiting = next(firing for firing in scheduler.queue() if firing.reason == "limit")
     failed = next(scheduler.firings(state="failed"))
     pages = [

@@ -9,7 +9,7 @@ from pydantic import BaseModel, WithJsonSchema
 from bpmn_schedule.errors import InvalidSchedule
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.schedule import Change, Schedule, ScheduleState
-from bpmn_schedule.operations import OPERATIONS, PREFIX, RESULT_FIELDS, Operation, Parameter
+from bpmn_schedule.operations import OPERATIONS, PREFIX, RESULT_FIELDS, Operation, Parameter, performing
 from bpmn_schedule.scheduler import browsing
 from bpmn_schedule.scheduler.browsing import Slice
 from bpmn_schedule.web.access import CHANGES_NOTHING
@@ -76,12 +76,12 @@ def _whole(desk: Desk, schedule: str, status: int = 200) -> Reply:
 
 def _change(desk: Desk, schedule: str, changes: dict[str, Any]) -> None:
     names = _RESCHEDULE.spell(["schedule", *changes])
-    if None in changes.values():
-        # To a service task an empty value is a mistake. Here it clears the field.
-        fields = {names[text].removeprefix("cron_"): value for text, value in changes.items()}
-        desk.scheduler.reschedule(schedule, by=desk.by, **fields)
-    else:
-        desk.perform(_RESCHEDULE.id, changes | {"schedule": schedule})
+    # To a service task an empty value is a mistake. Here null clears the field.
+    cleared = {names[text]: None for text, value in changes.items() if value is None}
+    given = _RESCHEDULE.read(
+        {text: value for text, value in changes.items() if value is not None} | {"schedule": schedule}
+    )
+    performing.reschedule(desk.commands, given.pop("schedule"), given | cleared)
 
 
 @router.get("/schedules", responses=many(Schedule))

@@ -9,7 +9,8 @@ from starlette.datastructures import QueryParams
 from bpmn_schedule.errors import ScheduleError
 from bpmn_schedule.model.schedule import Schedule
 from bpmn_schedule.operations.parameters import PARAMETERS
-from bpmn_schedule.scheduler.browsing import UNREADABLE, upcoming_if_readable
+from bpmn_schedule.scheduler.browsing import UNREADABLE, upcoming_after_change, upcoming_if_readable
+from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.timing import Timing
 from bpmn_schedule.web.access import CHANGES_NOTHING, GuardedRoute
 from bpmn_schedule.web.desk import AtDesk, Desk, for_each
@@ -38,6 +39,18 @@ def _new_timing(form: QueryParams, schedule: Schedule | None) -> Timing | None:
     return None if new == old else new
 
 
+def _preview(scheduler: Scheduler, timing: Timing | None, schedule: Schedule | None) -> dict[str, Any]:
+    """A schedule that exists keeps its anchor and count, so its times are not those of a new one."""
+    if schedule is None:
+        assert timing is not None
+        return {"description": timing.describe(), "times": scheduler.preview(timing, _PREVIEWED)}
+    if timing is None:
+        words, times = schedule.description, upcoming_if_readable(scheduler, schedule, _PREVIEWED)
+    else:
+        words, times = timing.describe(), upcoming_after_change(scheduler.core, schedule.id, timing, _PREVIEWED)
+    return {"description": words, "times": [(time, None) for time in times]}
+
+
 def _editor(request: Request, desk: Desk, form: QueryParams, error: ScheduleError | None = None) -> Response:
     scheduler, ids = desk.scheduler, form.getlist("id")
     schedule = scheduler.get(ids[0]) if ids else None
@@ -45,11 +58,7 @@ def _editor(request: Request, desk: Desk, form: QueryParams, error: ScheduleErro
     try:
         form = schedule_form.synchronised(form)
         preview["synchronised"] = True
-        if timing := _new_timing(form, schedule):
-            preview |= {"description": timing.describe(), "times": scheduler.preview(timing, _PREVIEWED)}
-        elif schedule:
-            times = [(time, None) for time in upcoming_if_readable(scheduler, schedule, _PREVIEWED)]
-            preview |= {"description": schedule.description, "times": times}
+        preview |= _preview(scheduler, _new_timing(form, schedule), schedule)
     except ScheduleError as problem:
         preview["problem"] = problem
     return render(

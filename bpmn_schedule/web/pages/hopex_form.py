@@ -105,7 +105,8 @@ def _given(form: QueryParams, path: str, part: type[Part]) -> dict[str, Any]:
         if mode not in (None, form.get("shown-mode", "absolute")) and not (mode == "absolute" and form.get("mixed")):
             continue
         if len(inner) > 1:
-            given |= {member.name: each(**_given(form, name, each)) for each in inner if each.tag == form.get(name)}
+            if chosen := {each.tag: each for each in inner}.get(form.get(name)):
+                given[member.name] = chosen(**_given(form, name, chosen))
         elif inner:
             if values := _given(form, name, inner[0]):
                 given[member.name] = inner[0](**values)

@@ -36,11 +36,15 @@ class _Templates(Environment):
             return self.undefined(obj=obj, name=attribute)
 
 
+def _zone_name(time: datetime) -> str:
+    name = time.tzname() or ""
+    return name if name.isalpha() else f"UTC{name}"
+
+
 def _local(time: datetime, zone: tzinfo | None = None) -> str:
     local = time.astimezone(zone or UTC)
-    name = local.tzname() or ""
     clock = f"{local:%H:%M:%S}" if local.second else f"{local:%H:%M}"
-    return f"{local:%a} {local.day} {local:%b} {local.year}, {clock} {name if name.isalpha() else f'UTC{name}'}"
+    return f"{local:%a} {local.day} {local:%b} {local.year}, {clock} {_zone_name(local)}"
 
 
 def _span(length: timedelta) -> str:
@@ -61,6 +65,7 @@ _templates = _Templates(
 )
 _templates.filters.update(
     local=_local,
+    zone_name=_zone_name,
     span=_span,
     relative=_relative,
     safe_error=lambda text: without_passwords(str(text)),

@@ -34,7 +34,7 @@ _DATA = ("payload", "inputs", "data")
 
 def fill(schedule: Schedule, codec: Codec) -> QueryParams:
     """What cannot be read is left blank, so that saving the form repairs it."""
-    values: dict[str, Any] = {"kind": "simple", "name": schedule.name, "linked_resource": schedule.linked_resource}
+    values: dict[str, Any] = {"kind": "keep", "name": schedule.name, "linked_resource": schedule.linked_resource}
     document: list[tuple[str, str]] = []
     with suppress(*UNREADABLE):
         timing = schedule.timing
@@ -86,7 +86,7 @@ def timing(form: QueryParams, old: Timing | None = None, *, inherit: bool = Fals
     """With `inherit`, a blank zone or calendar is the old timing's."""
     kind = form.get("kind", "")
     if kind not in KINDS or (kind == "keep" and old is None):
-        raise invalid("kind", kind, "is not a kind of timing. Choose Simple, Cron, HOPEX or Rule.")
+        raise InvalidSchedule("There is no readable timing. Choose Simple, Cron, HOPEX or Rule.", parameter="kind")
     values = _filled(form, (*KINDS[kind], *SHARED))
     if old and inherit:
         values = {name: value for name, value in old.definition().items() if name in SHARED} | values

@@ -1,5 +1,6 @@
 """Limits and calendars."""
 
+import re
 from datetime import date, timedelta
 from typing import Any
 
@@ -15,6 +16,8 @@ from bpmn_schedule.web.desk import AtDesk, Desk
 from bpmn_schedule.web.pages.rendering import Form, redirect, render, with_query
 
 router = APIRouter(route_class=GuardedRoute)
+
+_DAY_THEN_NAME = re.compile(r"^(\d+[-/.]\d+[-/.]\d+) +(?=[^\W\d])", re.MULTILINE)
 
 
 @router.get("/limits")
@@ -53,6 +56,11 @@ def calendars(request: Request, desk: AtDesk, name: str = "") -> Response:
     return _calendars(request, desk, name.strip(), typed={})
 
 
+def _days(text: str) -> dict[date, str]:
+    """People type a space between a day and its name, where a list would have a comma."""
+    return read_dates(_DAY_THEN_NAME.sub(r"\1,", text).encode()) if text.strip() else {}
+
+
 @router.post("/calendars")
 def edit_calendar(request: Request, desk: AtDesk, form: Form) -> Response:
     name, calendars = form.get("name", ""), desk.scheduler.calendars
@@ -60,9 +68,7 @@ def edit_calendar(request: Request, desk: AtDesk, form: Form) -> Response:
         if "delete" in form:
             calendars.delete(name, by=desk.by)
             return redirect(request, "/calendars", f"Deleted {name}.")
-        days = {
-            mark: read_dates(form[mark].encode()) if form.get(mark, "").strip() else {} for mark in ("closed", "open")
-        }
+        days = {mark: _days(form.get(mark, "")) for mark in ("closed", "open")}
         base, weekdays = form.get("base", "").strip(), form.get("weekdays", "").strip()
         moves = calendars.edit(
             name,

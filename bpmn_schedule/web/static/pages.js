@@ -33,6 +33,11 @@ function watchSelection(form) {
 
 document.querySelectorAll("[data-selection]:has([data-all])").forEach(watchSelection);
 
+for (const frame of document.querySelectorAll(".diagram > div")) {
+  const marked = frame.querySelector(".chosen") ?? frame.querySelector(".waits");
+  if (marked) frame.scrollLeft = marked.getBoundingClientRect().x - frame.clientWidth / 2;
+}
+
 const zones = document.getElementById("zones");
 zones?.append(...["UTC", ...Intl.supportedValuesOf("timeZone")].map((zone) => new Option("", zone)));
 

@@ -1,0 +1,150 @@
+"""Each page and list call with 1,000 and with 1,000,000 schedules and history rows.
+
+Run it with `python -m benchmarks.pages`, on PostgreSQL or with `--sqlite`. It fails if a ratio is over 3.
+"""
+
+import argparse
+import logging
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+from fastapi.testclient import TestClient
+from sqlalchemy import text
+
+from bpmn_schedule import Scheduler
+from bpmn_schedule.host import Host
+from bpmn_schedule.storage import tables
+from bpmn_schedule.testing import ManualClock
+from bpmn_schedule.web import create_app
+from tests.support.catalogue import TOKEN, bearer, make_busy
+from tests.support.servers import Postgres
+
+SMALL, ROUNDS, WORST_RATIO = 1000, 9, 3
+NOW = datetime(2027, 3, 1, 8, tzinfo=UTC)
+SEARCHES = ["q=Invoice", "q=invoice+77", "q=customer/5", "q=key-9", "q=nothing", "q=Invoice&state=paused"]
+FILTERS = ["linked_resource=customer/5", "process=close", *(f"state={s}" for s in ("active", "paused", "completed"))]
+PATHS = [
+    *(f"{root}/schedules?{query}" for root in ("", "/api") for query in (*SEARCHES, *FILTERS)),
+    *(f"{root}/firings?state={s}" for root in ("", "/api") for s in ("done", "failed", "skipped", "running")),
+    *(f"{root}/instances?{query}" for root in ("", "/api") for query in ("state=running", "process=close")),
+    *(f"/api/{name}" for name in ("schedules", "firings", "instances", "queue", "status", "agenda", "limits")),
+    *("/api/schedules?key=key-77", "/api/schedules?name=Invoice+77", "/api/queue/retrying", "/api/queue/undelivered"),
+    *("/problems?show=failed", "/metrics", "/health"),
+]
+
+
+def multiply(connection, table, model, size, **varying):
+    """Insert `size` copies of one row. Each of `varying` is SQL, in which `n` is the copy's number."""
+    quote = connection.dialect.identifier_preparer.quote
+    names = [column.name for column in table.c if column.computed is None]
+    connection.execute(
+        text(
+            f"INSERT INTO {table.name} ({', '.join(map(quote, names))}) "
+            f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {size}) "
+            f"SELECT {', '.join(varying.get(name, quote(name)) for name in names)} "
+            f"FROM numbers, {table.name} WHERE {model}"
+        )
+    )
+
+
+def one_in_16(*values, otherwise):
+    return f"CASE n % 16 {' '.join(f'WHEN {at} THEN {value}' for at, value in enumerate(values))} ELSE {otherwise} END"
+
+
+def fill(scheduler, busy, size):
+    """Older schedules in every state, as many ended firings, a fifth as many instances, and a queue of 100 starts."""
+    number = "CAST(10000000 + n AS text)"
+    id, closing = f"'0' || {number}", busy.waiting.schedule_id
+    with scheduler.engine.begin() as connection:
+        multiply(
+            connection,
+            tables.schedule,
+            f"id = '{closing}'",
+            size,
+            id=id,
+            name="'Invoice ' || n",
+            key="'key-' || n",
+            linked_resource=f"'customer/' || (n % {size // 100})",
+            state=one_in_16("'paused'", "'cancelled'", *["'completed'"] * 4, otherwise="state"),
+            due=one_in_16(*["NULL"] * 6, otherwise="due"),
+            last_firing=id,
+        )
+        multiply(connection, tables.key, "name = 'sales'", size, name="'key-' || n", schedule_id=id)
+        model = f"id = '{busy.waiting.id}'"
+        multiply(
+            connection,
+            tables.firing,
+            model,
+            size,
+            id=id,
+            # One schedule has a tenth of the history.
+            schedule_id=f"CASE n % 10 WHEN 0 THEN '{busy.schedule.id}' ELSE {id} END",
+            state=one_in_16("'failed'", "'skipped'", otherwise="'done'"),
+            instance_id="'0' || CAST(10000001 + n / 5 AS text)",
+            ended_at="scheduled_time",
+        )
+        multiply(connection, tables.firing, model, 100, id=f"'1' || {number}", schedule_id="NULL")
+        ended = {"process": "'close'", "state": "'completed'", "ended_at": "created_at", "snapshot": "NULL"}
+        multiply(connection, tables.instance, f"id = '{busy.instance.id}'", size // 5, id=id, firing_id=id, **ended)
+    if scheduler.engine.name == "postgresql":
+        # As autovacuum would have. SQLite is left without statistics, as it is in use.
+        with scheduler.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.execute(text("VACUUM ANALYZE"))
+
+
+def prepare(url, size):
+    """A client, and the paths to ask it for."""
+    clock = ManualClock(NOW)
+    scheduler = Scheduler(url, clock=clock)
+    host = Host(scheduler)
+    busy = make_busy(scheduler, host, clock)
+    fill(scheduler, busy, size)
+    middle = f"0{10_000_000 + size // 2}"
+    deep = [f"/api/{name}?cursor={middle}" for name in ("schedules", "firings")]
+    paths = [*busy.pages, *PATHS, *deep, f"/api/firings?schedule={busy.schedule.id}"]
+    return TestClient(create_app(scheduler, host=host, token=TOKEN), headers=bearer()), paths
+
+
+def milliseconds(client, path):
+    began = time.perf_counter()
+    client.get(path).raise_for_status()
+    return (time.perf_counter() - began) * 1000
+
+
+def compare(small, large):
+    """Print the medians, taken in turns so that the machine's load falls on both alike. Returns the worst ratio."""
+    worst = 0
+    print(f"{'small ms':>9} {'large ms':>9} {'ratio':>6}")
+    with small[0], large[0]:
+        for few, many in zip(small[1], large[1], strict=True):
+            rounds = [(milliseconds(small[0], few), milliseconds(large[0], many)) for _ in range(ROUNDS)]
+            before, after = map(statistics.median, zip(*rounds, strict=True))
+            worst = max(worst, after / before)
+            print(f"{before:9.1f} {after:9.1f} {after / before:6.2f}  {many}", flush=True)
+    return worst
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=1_000_000)
+    parser.add_argument("--sqlite", action="store_true")
+    options = parser.parse_args()
+    logging.disable()
+    with ExitStack() as stack:
+        if options.sqlite:
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            urls = [f"sqlite:///{folder}/{name}.db" for name in ("small", "large")]
+        else:
+            server = stack.enter_context(Postgres())
+            urls = [server.new_database(), server.new_database()]
+        worst = compare(prepare(urls[0], SMALL), prepare(urls[1], options.size))
+    print(f"Worst ratio: {worst:.2f}")
+    sys.exit(worst > WORST_RATIO)
+
+
+if __name__ == "__main__":
+    main()

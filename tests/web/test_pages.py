@@ -1,0 +1,161 @@
+"""The pages and their forms, without a browser."""
+
+import json
+import re
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from lxml import html
+from starlette.datastructures import QueryParams
+
+from bpmn_schedule import Cron, Event, Simple, Task
+from bpmn_schedule.storage import tables
+from bpmn_schedule.timing import BusinessDay, Hopex
+from bpmn_schedule.web.pages import hopex_form
+from bpmn_schedule.web.pages.drawing import draw
+from tests.support.catalogue import PROCESSES, XML, make_busy
+
+MARKUP = "\"'></textarea></title><x-marked onx=1>{{7*7}}"
+DOCUMENTS = [
+    XML,
+    '<scheduling><start hour="R02:00:00" executeatstart="y"><relativedate daysfromreference="3"/></start>'
+    '<dailyrepeat daysperiod="2"><endrepeat noend="y"/><timescheduling begin="08:00:00" end="10:00:00" '
+    'repeat="00:30:00"/></dailyrepeat></scheduling>',
+    '<scheduling><reference date="2027/03/01"/><start date="2027/04/01"/><monthlyrepeat months="Jan,Jul" '
+    'weeksofmonth="1,L" daysofweek="Mo"><endrepeat><relativedate dayofmonth="L" monthsfromreference="20"/>'
+    "</endrepeat></monthlyrepeat></scheduling>",
+]
+
+
+def open_form(
+    client,
+    path,
+):
+    """What a browser would send, each name with its values."""
+    form = html.fromstring(client.get(path).text).get_element_by_id("editor")
+    values = QueryParams(form.form_values())
+    return {name: [value.replace("\n", "\r\n") for value in values.getlist(name)] for name in values}
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgres", "mariadb"])
+def test_markup_stays_text_and_every_time_has_its_zone(client, scheduler, host, clock):
+    busy = make_busy(scheduler, host, clock, MARKUP)
+    echoes = [f"{path}={MARKUP}" for path in ("/schedules?q", "/queue?process", "/upcoming?zone", "/calendars?name")]
+    answers = [client.get(path) for path in busy.pages]
+    assert {answer.status_code for answer in answers} == {200}
+    answers += [client.get(path) for path in echoes]
+    answers += [client.post("/editor", data={"kind": "hopex", "source": "xml", "xml": MARKUP, "name": MARKUP})]
+    answers += [client.post("/schedules/pause", data={"id": MARKUP})]
+    for answer in answers:
+        page = html.fromstring(answer.text)
+        assert not page.xpath("//x-marked|//@onx|//@style|//style|//script[not(@src)]"), answer.url
+        assert "x-marked" in answer.text or answer.url.path in ("/", "/editor"), answer.url
+        for time in page.xpath("//time[not(parent::a[@class='entry'])]"):
+            assert re.search(r"\d\d:\d\d (UTC|CET|CEST)$", time.text), answer.url
+    diagram = html.fromstring(client.get(f"/instances/{busy.instance.id}").text).xpath("//svg")[0]
+    assert MARKUP in diagram.text_content()
+
+
+@pytest.mark.parametrize("column", ["timing", "policy", "data", "state", "kind", "calendar"])
+def test_a_malformed_row_breaks_no_page(client, scheduler, busy, column):
+    with scheduler.engine.begin() as connection:
+        connection.execute(tables.schedule.update().values({column: "{oops"}))
+        connection.execute(tables.instance.update().values(catches="{oops", snapshot=b"oops"))
+        connection.execute(tables.firing.update().values(data="{oops"))
+    lists = ["/api/schedules", "/api/schedules/sales", "/api/firings", "/api/queue", "/api/instances", "/api/agenda"]
+    assert {path: status for path in busy.pages + lists if (status := client.get(path).status_code) != 200} == {}
+    assert "Sales report" in client.get("/schedules").text
+
+
+def test_the_trail_leads_from_a_service_task_to_its_schedule_and_back(client, scheduler, busy):
+    (schedule,) = scheduler.schedules(instance=busy.instance.id)
+    (link,) = html.fromstring(client.get(f"/schedules/{schedule.id}").text).xpath("//@href[contains(., 'element=')]")
+    page = html.fromstring(client.get(link).text)
+    assert page.xpath("//svg//a[g[contains(@class, 'chosen')]]/@href") == [f"/schedules/{schedule.id}"]
+    assert set(page.xpath("//g[contains(@class, 'waits')]/@data-element")) == {"reminder_due", "payment"}
+
+
+@pytest.mark.parametrize("path", sorted(PROCESSES.rglob("*.bpmn")), ids=lambda path: path.stem)
+def test_every_shape_of_a_shipped_diagram_is_drawn(path):
+    source = path.read_text()
+    processes = re.findall(r'process id="(.*?)"', source)
+    drawn = {shape.id for id in processes for drawing in draw(source.encode(), id) for shape in drawing.shapes}
+    assert drawn == set(re.findall(r'BPMNShape [^>]*bpmnElement="(.*?)"', source)) != set()
+
+
+@pytest.mark.parametrize("xml", DOCUMENTS)
+def test_a_hopex_document_survives_the_form(client, scheduler, xml):
+    schedule = scheduler.create(Hopex(xml), Event("e"))
+    form = open_form(client, f"/editor?id={schedule.id}")
+    sent = QueryParams([(name, value) for name, values in form.items() for value in values])
+    assert hopex_form.read(sent) == schedule.timing.document
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        Simple(start_time="2027-04-01 09:00+02:00", repeat_interval="P1M", repeat_count=3, if_past="align"),
+        Cron("0 0 10 ? * 2", dialect="quartz", timezone="Europe/Rome", calendar="IT", roll="skip"),
+        Hopex(DOCUMENTS[1], reference="2027-05-01"),
+        BusinessDay(-1, at="18:00"),
+    ],
+    ids=lambda timing: timing.kind,
+)
+def test_saving_changes_only_what_was_touched(client, scheduler, timing):
+    schedule = scheduler.create(timing, Task("t", {"sum": Decimal("1.10")}), jitter="90s", retry=3)
+    form = open_form(client, f"/editor?id={schedule.id}")
+    scheduler.reschedule(schedule, priority=7, end_time="2030-01-01")
+    client.post("/editor", data=form | {"name": "Renamed"})
+    saved = scheduler.get(schedule)
+    assert (saved.name, saved.priority, saved.timing) == ("Renamed", 7, timing.replace(end_time="2030-01-01"))
+    assert (saved.action, saved.retry, saved.jitter) == (schedule.action, schedule.retry, timedelta(seconds=90))
+
+    scheduler.reschedule(schedule, timing)
+    form = open_form(client, f"/editor?id={schedule.id}")
+    retry = json.loads(form["retry"][0]) | {"maximum": 9}
+    client.post("/editor", data=form | {"timezone": "Asia/Tokyo", "jitter": "", "retry": json.dumps(retry)})
+    saved = scheduler.get(schedule)
+    assert (saved.timing, saved.jitter, saved.retry.maximum) == (timing.replace(timezone="Asia/Tokyo"), timedelta(0), 9)
+
+
+def test_the_preview_of_a_change_shows_the_times_that_saving_gives(client, scheduler, worker, clock):
+    schedule = scheduler.create(Simple(repeat_interval="P1D", repeat_count=4), Event("e"))
+    worker.run_until(clock.now() + timedelta(hours=30))
+    form = open_form(client, f"/editor?id={schedule.id}") | {"repeat_interval": "P3D"}
+    shown = html.fromstring(client.post("/editor/preview", data=form).text).xpath("//*[@id='preview']//@datetime")
+    assert scheduler.get(schedule).timing == schedule.timing
+    client.post("/editor", data=form)
+    assert shown == [time.isoformat() for time in scheduler.upcoming(schedule)] and len(shown) == 2
+
+
+def test_a_mistake_in_the_editor_keeps_what_was_typed(client, scheduler):
+    typed = {"kind": "cron", "cron_expression": "0 10 * * MON", "action": "event", "event": "e", "payload": "{oops"}
+    answer = client.post("/editor", data=typed)
+    assert answer.status_code == 422 and "is not JSON" in answer.text
+    assert typed.items() <= dict(html.fromstring(answer.text).get_element_by_id("editor").form_values()).items()
+    client.post("/editor", data=typed | {"payload": '{"a": 1}'})
+    assert [each.action for each in scheduler.schedules()] == [Event("e", {"a": 1})]
+
+
+def test_rescheduling_in_bulk_keeps_each_schedules_zone(client, scheduler):
+    ids = [scheduler.create(Cron("0 6 * * *", timezone=zone), Event("e")).id for zone in ("UTC", "Asia/Tokyo")]
+    form = open_form(client, f"/editor?id={ids[0]}&id={ids[1]}")
+    assert "Saved 2" in client.post("/editor", data=form | {"kind": "cron", "cron_expression": "0 7 * * *"}).text
+    assert [scheduler.get(id).description for id in ids] == [f"every day at 07:00 ({z})" for z in ("UTC", "Asia/Tokyo")]
+
+
+def test_a_bulk_action_says_what_was_refused(client, scheduler, busy):
+    answer = client.post("/firings/retry", data={"id": [busy.failed.id, "gone"], "back": "/queue"})
+    assert answer.url.path == "/queue" and "Queued 1 firing. 1 refused: No firing" in answer.text
+    assert "1 refused" not in client.get("/queue").text
+    client.post("/instances/cancel", data={"id": busy.instance.id})
+    assert scheduler.instances.get(busy.instance.id).state == "cancelled"
+
+
+def test_a_calendar_is_edited_in_its_form(client, scheduler, busy):
+    edit = {"name": "Milan office", "existing": "stored", "base": "IT", "forget": "2027-12-07"}
+    assert "That moved 1 schedule" in client.post("/calendars", data=edit | {"closed": "2027-03-01 Stocktaking"}).text
+    assert scheduler.calendars.get("Milan office").definition()["closed"] == {"2027-03-01": "Stocktaking"}
+    refused = client.post("/calendars", data=edit | {"closed": "2027-13-45"})
+    assert refused.status_code == 422 and "2027-13-45</textarea>" in refused.text
