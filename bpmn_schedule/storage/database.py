@@ -144,7 +144,7 @@ class Database:
     def _join(self, joinable: "Joinable", *, write: bool) -> Transaction:
         if not self._checked:
             self.prepare()
-        connection = joinable if isinstance(joinable, Connection) else joinable.connection()
+        connection = _connection_of(joinable)
         tx = Transaction(connection, self.family, self.schema, joined=True)
         if write:
             _require_transaction(connection)
@@ -180,12 +180,26 @@ class Database:
         return now
 
 
+def _connection_of(joinable: object) -> Connection:
+    if isinstance(joinable, Connection):
+        return joinable
+    from sqlalchemy.orm import Session, scoped_session
+
+    if isinstance(joinable, Session | scoped_session):
+        return joinable.connection()
+    fix = "Pass a SQLAlchemy Connection or Session."
+    if hasattr(joinable, "run_sync"):
+        fix = "Use `await session.run_sync(lambda sync: scheduler.create(..., connection=sync))`."
+    raise StorageError(f"A {type(joinable).__name__} has no transaction to join. {fix}", parameter="connection")
+
+
 def _require_transaction(connection: Connection) -> None:
     if not connection.in_transaction():
         connection.begin()
     # The usual way to get savepoints from sqlite3 is autocommit mode, with a listener that emits BEGIN.
-    driver: Any = connection.connection.dbapi_connection
-    if connection.dialect.detect_autocommit_setting(driver) and not getattr(driver, "in_transaction", False):
+    pooled: Any = connection.connection
+    begun = getattr(pooled.driver_connection, "in_transaction", False)
+    if connection.dialect.detect_autocommit_setting(pooled.dbapi_connection) and not begun:
         raise StorageError(
             "The connection is in autocommit mode, so there is no transaction to join. Leave out connection=.",
             parameter="connection",
@@ -196,7 +210,8 @@ def _lock_sqlite(tx: Transaction) -> None:
     """Take the write lock before the first read: upgrading later fails at once, whatever the busy timeout."""
     if not tx.connection.in_transaction():
         tx.connection.begin()
-    if tx.connection.connection.in_transaction:
+    driver: Any = tx.connection.connection.driver_connection
+    if driver.in_transaction:
         tx.execute(_TAKE_WRITE_LOCK)
     else:
         tx.connection.exec_driver_sql("BEGIN IMMEDIATE")

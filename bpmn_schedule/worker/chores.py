@@ -8,6 +8,7 @@ from functools import partial
 from bpmn_schedule.errors import NotFound
 from bpmn_schedule.model.firing import DONE, RUNNING, WAITING, FiringRecord
 from bpmn_schedule.model.ids import new_id
+from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.storage import cleanup, instances, listings, registry
 from bpmn_schedule.storage.transaction import Transaction
@@ -18,7 +19,6 @@ _log = logging.getLogger("bpmn_schedule")
 
 _MINUTE = 60_000_000
 _PRESENCE = 10_000_000
-_RECONCILE = 5 * _MINUTE
 _SWEEP = 60 * _MINUTE
 _RECONCILE_PAGE = 500
 _DEPTH_CAP = 100_000
@@ -91,7 +91,7 @@ class Chores:
             self._sweeps, self._swept_to = self._holdings.transact(self._sweep)
         if self._host and (self._reconciled_to or now >= self._next_reconcile):
             self._reconcile(self._host)
-            self._next_reconcile = now + _RECONCILE
+            self._next_reconcile = now + self._host.ended_interval // MICROSECOND
         return bool(self._sweeps or self._reconciled_to)
 
     def _sweep(self, tx: Transaction) -> tuple[list[cleanup.Sweep], str]:

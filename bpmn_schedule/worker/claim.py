@@ -78,7 +78,9 @@ class Claim:
         wanted = {str(firing.instance_id) for firing in ready}
         locked = instances.lock_if_free(tx, wanted)
         held_by_others = instances.fetch(tx, wanted - locked.keys())
-        mailboxes = firings.mailboxes(tx, [id for id, record in locked.items() if not record.busy_with])
+        mailboxes = firings.mailboxes(
+            tx, [id for id, each in locked.items() if each.state in OPEN and not each.busy_with]
+        )
         heads = {id: next_for(locked[id], mailbox) for id, mailbox in mailboxes.items()}
         parked, orphans, busy = [], [], []
         for firing in ready:
@@ -86,7 +88,7 @@ class Claim:
             instance, head = locked.get(id), heads.get(id)
             if id in held_by_others:
                 continue
-            if instance is None or instance.state not in OPEN:
+            if instance is None or instance.ended_at is not None:
                 orphans.append(firing)
             elif head and head.id == firing.id:
                 instance.busy_with = firing.id

@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
+from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.model.firing import RUNNING, FiringRecord
 from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.core import Core
@@ -21,6 +22,7 @@ from bpmn_schedule.worker.settle import settle
 
 _T = TypeVar("_T")
 _log = logging.getLogger("bpmn_schedule")
+_MOST_RERUNS = 20
 
 
 class Holdings:
@@ -31,6 +33,7 @@ class Holdings:
         self._open: Counter[str] = Counter()
         # Leases with a job that was given up. Their rows must stay, or nobody would ever find that job.
         self._abandoned: set[str] = set()
+        self._reruns: Counter[str] = Counter()
         self._changed = threading.Condition()
         self._heart: threading.Thread | None = None
 
@@ -91,7 +94,7 @@ class Holdings:
     def _recast(self, job: Job, error: Exception) -> bool:
         """Give a job that cannot be settled as it is another outcome. False leaves it to its lease's expiry."""
         if isinstance(error, Outdated):
-            job.outcome = Outcome.RETURNED
+            self._rerun(job)
         elif job.outcome is Outcome.DONE:
             self._fail(job, error)
         else:
@@ -99,6 +102,17 @@ class Holdings:
             return False
         job.effects = None
         return True
+
+    def _rerun(self, job: Job) -> None:
+        """A step that outdates itself each time would otherwise be run again without pause, for ever."""
+        if len(self._reruns) > 10_000:
+            self._reruns.clear()
+        self._reruns[job.firing.id] += 1
+        if self._reruns[job.firing.id] < _MOST_RERUNS:
+            job.outcome = Outcome.RETURNED
+        else:
+            del self._reruns[job.firing.id]
+            self._fail(job, InvalidState("The schedules that it relies on keep changing while it runs."))
 
     def _settle_together(self, jobs: Sequence[Job]) -> list[FiringRecord]:
         counts = Counter([job.firing.lease or "" for job in jobs])
@@ -108,11 +122,11 @@ class Holdings:
 
         def work(tx: Transaction) -> list[FiringRecord]:
             leases.delete(tx, emptied)
-            return settle(self._core, tx, jobs)
+            return settle(self._core, tx, [job for job in jobs if not job.settled])
 
         settled = self.transact(work)
         self._forget(counts)
-        return settled
+        return settled + [record for job in jobs if job.settled for record in job.settled]
 
     def _forget(self, counts: Counter[str]) -> None:
         with self._changed:

@@ -36,6 +36,8 @@ class Job:
     # The wait before another attempt, in microseconds; None gives up.
     delay: int | None = None
     effects: "Effects | None" = None
+    # The firing as a host settled it in a transaction of its own, once that has committed.
+    settled: list[FiringRecord] | None = None
 
 
 @dataclass(slots=True)

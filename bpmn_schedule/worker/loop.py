@@ -65,10 +65,12 @@ class Loop:
             settled, sum(record.id in failed and record.state != DONE for record in settled) if failed else 0
         )
 
-    def advance(self) -> bool:
+    def advance(self, *, paused: bool) -> bool:
         """Returns whether anything was moved along."""
         holdings = self._holdings
         seen = self._look()
+        if paused:
+            return False
         moved = 0
         if seen.leases_expired:
             moved += holdings.recover()

@@ -17,7 +17,7 @@ from bpmn_schedule.scheduler import control, saving
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import announce_completed, announce_states
-from bpmn_schedule.storage import firings, instances
+from bpmn_schedule.storage import firings, instances, schedules
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.job import Effects, Job, Outcome
 
@@ -65,7 +65,9 @@ class _Settlement:
         self._saves: list[tuple[InstanceRecord, InstanceRecord]] = []
         self._letters: list[tuple[FiringRecord, str | None]] = []
         self._freed: list[str] = []
-        self._renamed: list[InstanceRecord] = []
+        # The starts whose instances stay open, and the instances that their hosts ended during the step.
+        self._left_open: list[str] = []
+        self._ended_early: list[str] = []
 
     def run(self, jobs: Sequence[Job]) -> list[FiringRecord]:
         core, tx, ledger = self._core, self._tx, self._ledger
@@ -84,12 +86,13 @@ class _Settlement:
         firings.save(tx, records)
         firings.delete(tx, [record.id for job, record in settled if job.attended and record.state != DONE])
         instances.drop_slots(tx, self._freed)
-        instances.insert(tx, self._renamed)
         if self._letters:
             saving.post(core, tx, self._letters)
         saving.save_instances(ledger, self._saves)
-        started = [new.firing_id for new, old in self._saves if old.state == STARTING and new.state in OPEN]
-        firings.release_followers(tx, [record.id for record in ended if record.schedule_id], [*filter(None, started)])
+        if self._ended_early:
+            ledger.flush()
+            control.cancel(ledger, ledger.adopt(schedules.lock_owned(tx, self._ended_early)), "the end of its instance")
+        firings.release_followers(tx, [record.id for record in ended if record.schedule_id], self._left_open)
         ledger.flush()
 
         announce_states(core, tx, ended)
@@ -115,11 +118,21 @@ class _Settlement:
 
     def _settle(self, job: Job, instance: InstanceRecord | None) -> FiringRecord:
         firing, now = copy(job.firing), self._tx.now
-        if firing.instance_id and (instance is None or instance.ended_at is not None):
-            firing.state, firing.ended_at = CANCELLED, now
-        elif job.outcome is Outcome.DONE:
+        gone = bool(firing.instance_id) and (instance is None or instance.ended_at is not None)
+        # An outside host may report, or complete, an instance in the middle of its own step.
+        if job.outcome is Outcome.DONE and (not gone or (instance and instance.state == "completed")):
             firing.state, firing.ended_at = DONE, now
             self._succeed(firing, job.effects, instance)
+        elif (
+            firing.kind == START
+            and instance
+            and instance.state != STARTING
+            and (gone or job.outcome is not Outcome.RETURNED)
+        ):
+            firing.state, firing.ended_at = DONE, now
+            self._left_open += [] if gone else [firing.id]
+        elif gone:
+            firing.state, firing.ended_at = CANCELLED, now
         else:
             self._put_back(job, firing)
             if instance and firing.kind == START:
@@ -133,21 +146,13 @@ class _Settlement:
 
     def _succeed(self, firing: FiringRecord, effects: Effects | None, instance: InstanceRecord | None) -> None:
         ledger, now = self._ledger, self._tx.now
-        saved = None
-        if instance:
-            saved = copy(effects.instance) if effects and effects.instance else replace(instance, state="running")
-            saved.busy_with = saved.error = None
-            if saved.id != instance.id:
-                self._freed.append(instance.id)
-                self._renamed.append(replace(instance, id=saved.id))
-            firing.instance_id, firing.version = saved.id, saved.version if firing.kind == START else None
-            self._saves.append((saved, instance))
+        saved = instance and self._save(firing, effects.instance if effects else None, instance)
         if effects is None:
             return
         effects.draft.replay(ledger)
         sender = saved.id if saved else None
         self._letters += [(saving.letter(now, EVENT, event, data, None), sender) for event, data in effects.letters]
-        if saved and effects.unfinished:
+        if saved and effects.unfinished and saved.ended_at is None:
             self._letters.append((saving.letter(now, CONTINUE, saved.process, None, saved), None))
         record = ledger.records.get(firing.schedule_id or "")
         if record and (effects.memory is not None or effects.next_time is not None):
@@ -156,6 +161,34 @@ class _Settlement:
                 record.chosen_time, firing.is_last = effects.next_time, False
                 plan(record, load_policy(record.policy), now)
             ledger.changed(record)
+
+    def _save(self, firing: FiringRecord, result: InstanceRecord | None, stored: InstanceRecord) -> InstanceRecord:
+        """The instance as a successful step leaves it."""
+        saved = copy(result) if result else replace(stored, state="running")
+        # The result was made from the row as it was claimed, which may not have been linked to its start yet.
+        saved.schedule_id, saved.firing_id = stored.schedule_id, stored.firing_id
+        saved.busy_with = saved.error = None
+        if saved.id != stored.id:
+            stored = self._rename(stored, saved.id)
+            saved.busy_with, saved.catches = stored.busy_with, saved.catches or stored.catches
+        firing.instance_id, firing.version = saved.id, saved.version if firing.kind == START else None
+        if stored.ended_at is not None:
+            self._ended_early.append(stored.id)
+            return stored
+        self._saves.append((saved, stored))
+        if firing.kind == START and saved.state in OPEN:
+            self._left_open.append(firing.id)
+        return saved
+
+    def _rename(self, slot: InstanceRecord, id: str) -> InstanceRecord:
+        """Pass a slot to the id that the host chose, under which it may already have reported the instance."""
+        self._freed.append(slot.id)
+        instances.insert_if_absent(self._tx, replace(slot, id=id))
+        stored = instances.fetch(self._tx, [id], lock=True)[id]
+        if stored.firing_id != slot.firing_id:
+            stored.schedule_id, stored.firing_id = slot.schedule_id, slot.firing_id
+            instances.save(self._tx, [stored])
+        return stored
 
     def _put_back(self, job: Job, firing: FiringRecord) -> None:
         now, delay = self._tx.now, None

@@ -9,12 +9,14 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from datetime import datetime, timedelta
 from typing import Protocol, Self, runtime_checkable
 
 from bpmn_schedule.errors import InvalidState, ScheduleError, StorageError, invalid
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
+from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.values import read_name
 from bpmn_schedule.scheduler.broadcast import HOST
 from bpmn_schedule.scheduler.scheduler import Scheduler
@@ -72,6 +74,7 @@ class Worker:
         name: str | None = None,
         failure_level: int = logging.WARNING,
     ) -> None:
+        self.scheduler = scheduler
         core = self._core = scheduler.core
         self.name = default_name() if name is None else read_name(name, "name")
         self._threads = None if threads is None else read_integer(threads, "threads", 1, 1000)
@@ -88,6 +91,8 @@ class Worker:
         self._holdings = Holdings(core, self.name, length, self._runner.fail)
         self._chores = Chores(scheduler, self._host, self._holdings, self.name, self._routes)
         self._declared: set[str] = set()
+        self._host_declared = self._paused = False
+        self._pool: Pool | None = None
         self._wake = threading.Event()
         self._working = threading.Lock()
         # The thread that runs the loop, and what it sets when it has shut down.
@@ -148,6 +153,24 @@ class Worker:
             self._failure = None
             raise failure
 
+    def pause(self) -> None:
+        """Claim nothing until `resume`. What the worker already holds runs to its end."""
+        self._paused = True
+
+    def resume(self) -> None:
+        self._paused = False
+        self.wake()
+
+    def wake(self) -> None:
+        """Look for due work now, instead of at the next poll."""
+        self._wake.set()
+
+    @property
+    def running(self) -> list[Firing]:
+        """The firings that its threads are running."""
+        jobs = pool.running if (pool := self._pool) else []
+        return [Firing(copy(job.firing), self._core.codec, job.data) for job in jobs]
+
     def __enter__(self) -> Self:
         self.start()
         return self
@@ -195,7 +218,7 @@ class Worker:
         self._declare()
         while not self._runner.stopping.is_set():
             loop.settle()
-            if loop.advance():
+            if loop.advance(paused=self._paused):
                 continue
             if not loop.outstanding:
                 return
@@ -209,6 +232,9 @@ class Worker:
             self._drain(loop)
 
     def _declare(self, *, strict: bool = True) -> None:
+        if not self._host_declared and self._host and self._host.hears_every_event:
+            self.scheduler.instances.hear_every_event()
+            self._host_declared = True
         for key, declare in list(self._handlers.declarations.items()):
             if key not in self._declared:
                 try:
@@ -249,7 +275,7 @@ class Worker:
         self._declare(strict=False)
         loop.settle()
         looked = time.monotonic()
-        moved = loop.advance()
+        moved = loop.advance(paused=self._paused)
         self._chores.announce(loop.seen.now)
         moved |= self._chores.tidy(loop.seen.now, eager=False) or bool(loop.pool.finished)
         return pace.pause(loop.seen, time.monotonic() - looked, moved=moved)
@@ -263,14 +289,8 @@ class Worker:
             drained.set()
             self._wake.set()
 
-        loop = Loop(
-            self._handlers,
-            self._host,
-            self._holdings,
-            self._chores,
-            Pool(threads, self._runner.run, on_drained),
-            drained,
-        )
+        self._pool = Pool(threads, self._runner.run, on_drained)
+        loop = Loop(self._handlers, self._host, self._holdings, self._chores, self._pool, drained)
         self._core.wakers.append(self._wake.set)
         try:
             yield loop
