@@ -1,0 +1,138 @@
+"""The fault run's verdict. It does not read the firing table, where the scheduler keeps its own account.
+
+Its evidence is a log of every call with the machine's true time, what instances and tasks stored, and triggers that
+note each slot as the database gives and frees it.
+"""
+
+import json
+from collections import Counter, defaultdict
+
+from tests.faults.workload import RECEIPT
+
+_SERIAL = {"sqlite": "INTEGER PRIMARY KEY", "postgresql": "BIGSERIAL PRIMARY KEY", "mariadb": "SERIAL PRIMARY KEY"}
+_SLOT_CHANGES = {
+    "INSERT": "NEW.process, 1 {dual} WHERE NEW.ended_at IS NULL",
+    "UPDATE": "NEW.process, CASE WHEN NEW.ended_at IS NULL THEN 1 ELSE -1 END {dual} "
+    "WHERE (OLD.ended_at IS NULL) <> (NEW.ended_at IS NULL)",
+    "DELETE": "OLD.process, -1 {dual} WHERE OLD.ended_at IS NULL",
+}
+
+
+def install_triggers(engine):
+    dialect = engine.dialect.name
+    with engine.begin() as connection:
+        run = connection.exec_driver_sql
+        run(f"CREATE TABLE audit (position {_SERIAL[dialect]}, process VARCHAR(200), slots INTEGER)")
+        for event, change in _SLOT_CHANGES.items():
+            change = change.format(dual="FROM DUAL" if dialect == "mariadb" else "")
+            body = f"BEGIN INSERT INTO audit (process, slots) SELECT {change}; {{}} END"
+            if dialect == "postgresql":
+                function = body.format("RETURN NULL;")
+                run(f"CREATE FUNCTION audit_{event}() RETURNS trigger LANGUAGE plpgsql AS $$ {function} $$")
+                body = f"EXECUTE FUNCTION audit_{event}()"
+            run(f"CREATE TRIGGER audit_{event} AFTER {event} ON bpmn_schedule_instance FOR EACH ROW {body.format('')}")
+
+
+class Effects:
+    """The workers' log, read as it grows."""
+
+    def __init__(self, path):
+        path.touch()
+        self._path, self._position = path, 0
+        # The firing id and true time of each call, by ticket and number.
+        self.calls = defaultdict(list)
+
+    def read(self):
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            lines, newline, _ = file.read().rpartition(b"\n")
+        self._position += len(lines + newline)
+        for line in lines.decode().splitlines():
+            ticket, number, id, time = line.split()
+            self.calls[ticket, int(number)].append((id, float(time)))
+        return len(self.calls)
+
+
+def check(plan, effects, scheduler, host):
+    """Returns the broken promises, each with its cases, and some figures."""
+    broken = defaultdict(list)
+    repeats = check_calls(plan, effects.calls, broken)
+    # The pool's connections may be among those that were dropped.
+    scheduler.engine.dispose()
+    with scheduler.engine.connect() as connection:
+        query = connection.exec_driver_sql
+        peaks = _check_limits(plan, query("SELECT process, slots FROM audit ORDER BY position"), broken)
+        committed = _committed_by_tasks(query) + _committed_to_instances(plan, host, broken)
+    expected = Counter(
+        (ticket.name, number)
+        for ticket in plan.tickets
+        if ticket.role != "plain"
+        for number in range(1, ticket.count + 1)
+    )
+    broken["lost"] += [f"{name} number {number} left no effect" for name, number in expected - committed]
+    broken["doubled"] += [f"{name} number {number} took effect again" for name, number in committed - expected]
+    figures = {
+        "effects checked for exactly once": len(expected),
+        "calls repeated after a fault": repeats,
+        "most open instances": ", ".join(f"{name or 'all'} {peaks[name]}/{most}" for name, most in plan.limits.items()),
+    }
+    return broken, figures
+
+
+def check_calls(plan, calls, broken):
+    repeats = 0
+    for ticket in plan.tickets:
+        for number in range(1, ticket.count + 1):
+            made, label = calls.get((ticket.name, number)), f"{ticket.name} number {number}"
+            if not made:
+                broken["lost"].append(f"{label} was never called")
+                continue
+            repeats += len(made) - 1
+            if len({id for id, _ in made}) > 1:
+                broken["doubled"].append(f"{label} came under several ids")
+            # The margin covers only the rounding of floats.
+            if (early := ticket.time_of(number) - min(time for _, time in made)) > 1e-5:
+                broken["early"].append(f"{label} was called {early:.4f} s early")
+    counts = {ticket.name: ticket.count for ticket in plan.tickets}
+    broken["doubled"] += [f"{name} fired {n} times" for name, n in calls if n > counts.get(name, n)]
+    return repeats
+
+
+def _check_limits(plan, changes, broken):
+    """A slot is noted as freed before that commits, so the running total never overstates what an admission saw."""
+    taken, peaks = Counter(), Counter()
+    for process, slots in changes:
+        for name in (process, None):
+            taken[name] += slots
+            peaks[name] = max(peaks[name], taken[name])
+    broken["limit exceeded"] += [
+        f"{name or 'all'} had {peaks[name]} open, over {most}"
+        for name, most in plan.limits.items()
+        if peaks[name] > most
+    ]
+    return peaks
+
+
+def _committed_by_tasks(query):
+    committed = Counter()
+    for data, memory in query("SELECT data, memory FROM bpmn_schedule_schedule WHERE memory IS NOT NULL"):
+        committed.update((json.loads(data)["ticket"], number) for number in json.loads(memory)["numbers"])
+    committed.update(
+        (name, 1) for (name,) in query(f"SELECT name FROM bpmn_schedule_schedule WHERE target = '{RECEIPT}'")
+    )
+    return committed
+
+
+def _committed_to_instances(plan, host, broken):
+    committed, listening = Counter(), {ticket.to: ticket.name for ticket in plan.tickets if ticket.to}
+    for instance in host.instances():
+        data = instance.data
+        if instance.process == "listener":
+            committed.update((listening[instance.id], number) for number in data["heard"])
+            if data["heard"] != sorted(data["heard"]):
+                broken["out of order"].append(f"{listening[instance.id]} heard {data['heard']}")
+        else:
+            committed[data["ticket"], data["firing"]["number"]] += 1
+            if instance.state != "completed":
+                broken["lost"].append(f"the timer of {data['ticket']} never ended its instance")
+    return committed

@@ -1,0 +1,106 @@
+"""Worker processes, and what can be done to them."""
+
+import logging
+import multiprocessing
+import os
+import random
+import signal
+import time
+from ctypes import c_bool, c_double
+
+from sqlalchemy import select
+
+from bpmn_schedule import Scheduler, Worker
+from bpmn_schedule.host import Host
+from bpmn_schedule.storage import firings, instances, tables
+from bpmn_schedule.worker import claim
+from tests.faults import workload
+
+# Forking from a process that has the imports loaded makes a restart cheap.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload([__name__, "psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.mysql"])
+
+
+def remove_fencing():
+    """Whoever reports an outcome is believed."""
+
+    def finish(tx, ids, token):
+        tx.execute(tables.firing.update().where(tables.firing.c.id.in_(ids)).values(state="done", ended_at=tx.now))
+        return ids
+
+    firings.lock_held = lambda tx, ids, token: set(ids)
+    firings.finish_held = finish
+
+
+def remove_limit_lock():
+    """Limits are read and counted as before, but not locked."""
+    limit = tables.instance_limit
+    instances.lock_limits = lambda tx, processes, **_: dict(
+        tx.execute(select(limit.c.process, limit.c.maximum).where(limit.c.process.in_(processes))).all()
+    )
+
+
+SABOTAGE = {"fencing": remove_fencing, "limit-lock": remove_limit_lock}
+
+
+class Member:
+    """One place in the fleet. Its process is replaced when it is killed."""
+
+    def __init__(self, name, url, folder, lease, without):
+        self.settings = (name, url, folder, lease, without)
+        self.name = name
+        self.skew = PROCESSES.RawValue(c_double)
+        self.freeze_in_job = PROCESSES.RawValue(c_bool)
+        self.start()
+
+    def start(self):
+        self.process = PROCESSES.Process(target=_serve, args=(*self.settings, self.skew, self.freeze_in_job))
+        self.process.start()
+
+    def signal(self, number):
+        if self.process.is_alive():
+            os.kill(self.process.pid, number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+
+def _serve(name, url, folder, lease, without, skew, freeze_in_job):
+    logging.basicConfig(filename=folder / "workers.log", format=f"%(levelname)s {name} %(message)s")
+    true_time, true_time_ns = time.time, time.time_ns
+    time.time = lambda: true_time() + skew.value
+    time.time_ns = lambda: true_time_ns() + int(skew.value * 1e9)
+    _dawdle_over_admissions()
+    if without:
+        SABOTAGE[without]()
+
+    scheduler = Scheduler(url)
+    workload.register_tasks(scheduler)
+    scheduler.task(f"probe {name}")(lambda firing: None)
+    # Each line is one write to a file in append mode, which SIGKILL cannot tear or lose.
+    effects = os.open(folder / "effects.log", os.O_WRONLY | os.O_APPEND)
+
+    @scheduler.intercept
+    def log_effect(firing, proceed):
+        began = true_time()
+        proceed()
+        if firing.kind != "timer":
+            os.write(effects, f"{firing.data['ticket']} {firing.number} {firing.id} {began}\n".encode())
+        if freeze_in_job.value and firing.target == "spawning":
+            freeze_in_job.value = False
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    Worker(scheduler, host=Host(scheduler), name=name, lease=f"{lease}s", threads=4).run()
+
+
+def _dawdle_over_admissions():
+    """Widen the moment between counting the slots and taking them, so that workers really meet there."""
+    lock_room = claim.lock_room
+
+    def slow_lock_room(*arguments, **options):
+        room = lock_room(*arguments, **options)
+        time.sleep(random.random() * 0.02)
+        return room
+
+    claim.lock_room = slow_lock_room

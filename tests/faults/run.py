@@ -1,0 +1,197 @@
+"""The fault run: workers fire a planned load while they and their database are abused, and then it is audited.
+
+The seed fixes the load and the order of the faults. Where each fault lands is up to the operating system.
+"""
+
+import argparse
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
+from pathlib import Path
+from random import Random
+
+from bpmn_schedule import Scheduler, Simple, Task
+from bpmn_schedule.host import Host
+from tests.faults import audit, workload
+from tests.faults.fleet import SABOTAGE, Member
+from tests.support.servers import MariaDB, Postgres
+
+SERVERS = {"postgres": Postgres, "mariadb": MariaDB, "sqlite": None}
+PROMISES = ("lost", "doubled", "early", "out of order", "limit exceeded", "stuck")
+
+_WEIGHTS = {"kill": 30, "freeze": 15, "freeze in a job": 15, "drop connections": 20, "skew clock": 18, "restart": 2}
+# SQLite has no server, and its time is the machine's.
+_WITHOUT_SERVER = ("kill", "freeze", "freeze in a job")
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 1
+    workers: int = 4
+    firings: int = 100_000
+    faults: int = 200
+    # In seconds: the time over which the firings fall due, the workers' lease, how long the run may go without
+    # progress, and how long it may take in all.
+    span: float = 120.0
+    lease: float = 2.0
+    patience: float = 60.0
+    timeout: float = 1200.0
+    only: str | None = None
+    without: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    broken: dict[str, list[str]]
+    figures: dict[str, object]
+
+    def __str__(self):
+        lines = [f"{name}: {value}" for name, value in self.figures.items()]
+        for promise in PROMISES:
+            cases = self.broken.get(promise, [])
+            lines += [f"{promise}: {len(cases)}", *(f"    {case}" for case in cases[:5])]
+        return "\n".join([*lines, "FAILED" if self.broken else "PASSED"])
+
+
+class Abuser:
+    def __init__(self, fleet, server, random, options):
+        self._fleet, self._server, self._random = fleet, server, random
+        kinds = [options.only] if options.only else list(_WEIGHTS if server else _WITHOUT_SERVER)
+        # Each kind comes at least once.
+        self.planned = (kinds + random.choices(kinds, [_WEIGHTS[k] for k in kinds], k=options.faults))[: options.faults]
+        random.shuffle(self.planned)
+        self.done = Counter()
+        self._frozen_for = options.lease * 1.5 + 0.5
+        # The members that are frozen, each with the time to thaw it: None until it has met a job to freeze in.
+        self._frozen = {}
+
+    def strike(self):
+        """One worker is always left awake, to take over from the others."""
+        awake = [member for member in self._fleet if member not in self._frozen]
+        if self.planned[-1].startswith("freeze") and len(awake) < 2:
+            return
+        kind, member = self.planned.pop(), self._random.choice(awake)
+        self.done[kind] += 1
+        if kind == "kill":
+            member.kill()
+            member.start()
+        elif kind == "freeze":
+            member.signal(signal.SIGSTOP)
+            self._frozen[member] = time.monotonic() + self._frozen_for
+        elif kind == "freeze in a job":
+            member.freeze_in_job.value, self._frozen[member] = True, None
+        elif kind == "skew clock":
+            member.skew.value = self._random.choice([-86_400, -3600, -5, 5, 3600, 86_400])
+        elif kind == "drop connections":
+            self._server.drop_connections()
+        else:
+            self._server.stop()
+            self._server.start()
+
+    def thaw(self, *, disarm=False):
+        """Returns whether all are awake. `disarm` gives up waiting for jobs to freeze in."""
+        for member, until in list(self._frozen.items()):
+            if until is None and (disarm or not member.freeze_in_job.value):
+                if member.freeze_in_job.value:
+                    member.signal(signal.SIGSTOP)
+                member.freeze_in_job.value, self._frozen[member] = False, time.monotonic() + self._frozen_for
+            elif until is not None and time.monotonic() >= until:
+                member.signal(signal.SIGCONT)
+                del self._frozen[member]
+        return not self._frozen
+
+
+def fault_run(options, url, server, folder):
+    began, random = time.monotonic(), Random(options.seed)
+    effects = audit.Effects(folder / "effects.log")
+    with Scheduler(url) as scheduler, ExitStack() as stack:
+        audit.install_triggers(scheduler.engine)
+        host, fleet = Host(scheduler), []
+        for number in range(options.workers):
+            fleet.append(Member(f"w{number}", url, folder, options.lease, options.without))
+            stack.callback(fleet[-1].kill)
+        plan = workload.schedule_work(scheduler, host, random, options.firings, options.span)
+        abuser = Abuser(fleet, server, random, options)
+
+        def until(condition):
+            progress, deadline = None, 0
+            while not condition():
+                if (calls := effects.read()) != progress:
+                    progress, deadline = calls, time.monotonic() + options.patience
+                if time.monotonic() > min(deadline, began + options.timeout):
+                    return False
+                time.sleep(0.02)
+            return True
+
+        def abused():
+            # Faults are paced by the work that is done, so that a slow machine meets them all under load too.
+            share = len(effects.calls) / plan.firings
+            abuser.thaw(disarm=share > 0.9)
+            if abuser.planned and share >= 0.02 + 0.8 * abuser.done.total() / options.faults:
+                abuser.strike()
+            return not abuser.planned and share > 0.9 and abuser.thaw()
+
+        def drained():
+            return len(effects.calls) >= plan.firings and not _anything_open(scheduler)
+
+        stuck = [] if until(abused) and until(drained) else ["the work stopped short"]
+        stuck += _probe(scheduler, fleet, effects, until)
+        broken, figures = audit.check(plan, effects, scheduler, host)
+
+    broken["stuck"] += stuck
+    log = (folder / "workers.log").read_text().splitlines()
+    figures = {
+        "firings": plan.firings,
+        "faults": f"{abuser.done.total()} ({', '.join(f'{kind} {n}' for kind, n in sorted(abuser.done.items()))})",
+        **figures,
+        "errors logged by workers": sum(line.startswith(("ERROR", "CRITICAL")) for line in log),
+        "seconds": round(time.monotonic() - began),
+    }
+    return Report({promise: cases for promise, cases in broken.items() if cases}, figures)
+
+
+def _anything_open(scheduler):
+    """Only a hint for when to audit."""
+    waiting = (scheduler.firings(state=state, deliveries=True, limit=1) for state in ("waiting", "running"))
+    return any(map(list, waiting)) or any(limit.open for limit in scheduler.limits() if limit.process)
+
+
+def _probe(scheduler, fleet, effects, until):
+    """Each worker must run a task that it alone has, and then leave cleanly on SIGTERM."""
+    scheduler.create_many((Simple(), Task(f"probe {member.name}", {"ticket": member.name})) for member in fleet)
+    until(lambda: all((member.name, 1) in effects.calls for member in fleet))
+    stuck = [f"{member.name} did not answer" for member in fleet if (member.name, 1) not in effects.calls]
+    for member in fleet:
+        member.signal(signal.SIGTERM)
+    for member in fleet:
+        member.process.join(30)
+    return stuck + [f"{m.name} left with {m.process.exitcode}" for m in fleet if m.process.exitcode != 0]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.run", description=__doc__)
+    parser.add_argument("--database", choices=SERVERS, default="postgres")
+    parser.add_argument("--without", choices=SABOTAGE, help="take a safeguard out, to see the audit fail")
+    parser.add_argument("--only", choices=_WEIGHTS, help="inject one kind of fault")
+    for field in fields(Options):
+        if field.default is not None:
+            parser.add_argument(f"--{field.name}", type=field.type, default=field.default, help="default: %(default)s")
+    arguments = vars(parser.parse_args())
+    kind = SERVERS[arguments.pop("database")]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bpmn-schedule-")))
+        server = kind and stack.enter_context(kind())
+        url = server.new_database() if server else f"sqlite:///{folder}/faults.db"
+        report = fault_run(Options(**arguments), url, server, folder)
+        print(report)
+        if report.broken or report.figures["errors logged by workers"]:
+            print((folder / "workers.log").read_text()[-10_000:], file=sys.stderr)
+    return 1 if report.broken else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+"""The short form of the fault run, and proof that its audit can fail."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+
+from tests.faults import audit
+from tests.faults.run import Options, fault_run
+from tests.faults.workload import Plan, Ticket
+
+SHORT = Options(firings=1500, faults=10, span=4, lease=0.6, timeout=180)
+
+
+@pytest.fixture
+def run(backend, blank_url, request, tmp_path):
+    server = None if backend == "sqlite" else request.getfixturevalue(backend)
+    return lambda options: fault_run(options, blank_url, server, tmp_path)
+
+
+def test_the_promises_hold_under_faults(run):
+    report = run(SHORT)
+    assert not report.broken, str(report)
+    assert report.figures["errors logged by workers"] == 0
+    assert report.figures["calls repeated after a fault"] > 0, "no fault hit a worker that held work"
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+def test_without_fencing_the_audit_finds_doubled_effects(run):
+    report = run(replace(SHORT, without="fencing", only="freeze in a job", faults=3, span=3, patience=3))
+    assert "doubled" in report.broken, str(report)
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+def test_without_the_lock_the_audit_finds_a_limit_exceeded(run):
+    report = run(replace(SHORT, without="limit-lock", faults=0, span=1))
+    assert list(report.broken) == ["limit exceeded"], str(report)
+
+
+def test_the_audit_notices_lost_early_and_surplus_calls():
+    calls = {("t", 1): [("a", 99.9)], ("t", 3): [("c", 120), ("d", 121)], ("t", 4): [("e", 130)]}
+    broken = defaultdict(list)
+    audit.check_calls(Plan([Ticket("t", "plain", first=100, interval=10, count=3)], {}), calls, broken)
+    assert broken == {
+        "early": ["t number 1 was called 0.1000 s early"],
+        "lost": ["t number 2 was never called"],
+        "doubled": ["t number 3 came under several ids", "t fired 4 times"],
+    }

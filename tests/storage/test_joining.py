@@ -1,0 +1,112 @@
+"""Working in the caller's Engine, Connection and Session."""
+
+import pytest
+from sqlalchemy import create_engine, event
+from sqlalchemy.orm import Session
+
+from bpmn_schedule import Scheduler, Simple, StorageError, Task, Worker
+
+
+@pytest.fixture
+def engine(url):
+    engine = create_engine(url)
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def scheduler(engine, clock):
+    return Scheduler(engine, clock=clock)
+
+
+@pytest.fixture(params=["connection", "session"])
+def caller(request, engine, scheduler):
+    with engine.connect() if request.param == "connection" else Session(engine) as caller:
+        yield caller
+
+
+@pytest.fixture
+def heard(scheduler):
+    """The keys of created schedules, as another connection finds them when the signal is sent."""
+    heard = []
+    scheduler.signals.schedule_created.connect(lambda made: heard.append(scheduler.get(made.id).key), weak=False)
+    return heard
+
+
+def create(scheduler, key, connection=None):
+    return scheduler.create(Simple(), Task("work"), key=key, connection=connection)
+
+
+def keys(scheduler, **options):
+    return sorted(schedule.key for schedule in scheduler.schedules(**options))
+
+
+def test_a_schedule_commits_with_the_caller_and_is_signalled_only_then(scheduler, caller, heard):
+    create(scheduler, "dropped", caller)
+    caller.rollback()
+    create(scheduler, "kept", caller)
+    assert (keys(scheduler, connection=caller), keys(scheduler), heard) == (["kept"], [], [])
+    caller.commit()
+    assert (keys(scheduler), heard) == (["kept"], ["kept"])
+    create(scheduler, "abandoned", caller)
+    caller.close()
+    assert (keys(scheduler), heard) == (["kept"], ["kept"])
+
+
+def test_savepoints(scheduler, caller, heard):
+    create(scheduler, "before", caller)
+    outer = caller.begin_nested()
+    with caller.begin_nested():
+        create(scheduler, "released and then dropped", caller)
+    create(scheduler, "dropped", caller)
+    outer.rollback()
+    with caller.begin_nested():
+        create(scheduler, "released", caller)
+    assert heard == []
+    caller.commit()
+    assert keys(scheduler) == heard == ["before", "released"]
+
+
+def test_a_connection_in_autocommit_mode_is_refused(scheduler, engine):
+    connection = engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+    with connection, pytest.raises(StorageError, match="autocommit"):
+        create(scheduler, "lost", connection)
+    assert keys(scheduler) == []
+
+
+def test_an_engine_in_autocommit_mode_still_gets_transactions(url, clock):
+    engine = create_engine(url, isolation_level="AUTOCOMMIT")
+
+    def fail_late(ledger):
+        create(scheduler, "dropped", ledger.tx.connection)
+        raise ZeroDivisionError
+
+    with Scheduler(engine, clock=clock) as scheduler:
+        with pytest.raises(ZeroDivisionError):
+            scheduler.transact(fail_late)
+        scheduler.task("work")(lambda firing: None)
+        create(scheduler, "kept")
+        assert (Worker(scheduler).run_due(), keys(scheduler)) == (1, ["kept"])
+    with engine.connect() as connection:
+        assert connection.dialect.detect_autocommit_setting(connection.connection.dbapi_connection)
+    engine.dispose()
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_sqlite_with_a_listener_that_emits_begin(url):
+    engine = create_engine(url, connect_args={"isolation_level": None})
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    scheduler = Scheduler(engine)
+    create(scheduler, "own")
+    with engine.connect() as connection:
+        create(scheduler, "dropped", connection)
+        connection.rollback()
+        create(scheduler, "kept", connection)
+        connection.commit()
+    assert keys(scheduler) == ["kept", "own"]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_what_has_no_transaction_is_refused(scheduler, engine):
+    with pytest.raises(StorageError, match="Connection or Session"):
+        create(scheduler, "lost", engine)

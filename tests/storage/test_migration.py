@@ -1,0 +1,81 @@
+"""Setting up tables: the migration, tenants, and a host's own Alembic."""
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, create_engine, inspect
+
+from bpmn_schedule import Scheduler, Simple, StartProcess, StorageError, Task, Worker
+from bpmn_schedule.host import Host
+from bpmn_schedule.storage import include_name, tables
+from tests.support.bpmn import diagram, end, process, start
+
+
+def layout(url):
+    """The tables as the database reports them, with collations, computed columns and the indexes' conditions."""
+    engine = create_engine(url)
+    found, inspector = {}, inspect(engine)
+    for name in set(inspector.get_table_names()) - {"bpmn_schedule_version"}:
+        columns = {c["name"]: c | {"type": c["type"].compile(engine.dialect)} for c in inspector.get_columns(name)}
+        indexes = {
+            index["name"]: (
+                index["column_names"],
+                index["unique"],
+                [*map(str, index.get("dialect_options", {}).values())],
+            )
+            for index in inspector.get_indexes(name)
+        }
+        found[name] = columns, indexes, inspector.get_pk_constraint(name), inspector.get_table_options(name)
+    engine.dispose()
+    return found
+
+
+@pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
+def test_the_migrated_database_equals_the_declared_tables(url, blank_url):
+    Scheduler.migrate(url)
+    engine = create_engine(blank_url)
+    tables.metadata.create_all(engine)
+    engine.dispose()
+    migrated = layout(url)
+    assert migrated.keys() == tables.metadata.tables.keys()
+    assert migrated == layout(blank_url)
+
+
+def test_migrating_again_keeps_the_data(url, scheduler):
+    schedule = scheduler.create(Simple(), Task("work"))
+    Scheduler.migrate(url)
+    assert scheduler.get(schedule.id).state == "active"
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_hosts_autogenerate_leaves_our_tables_alone(scheduler):
+    def changes(**options):
+        with scheduler.engine.connect() as connection:
+            return compare_metadata(MigrationContext.configure(connection, opts=options), MetaData())
+
+    assert changes()
+    assert changes(include_name=include_name) == []
+
+
+@pytest.mark.parametrize("backend", ["postgres", "mariadb"])
+def test_tenants_on_one_engine_share_nothing(blank_url, clock):
+    engine, calls = create_engine(blank_url), []
+    first, second = (Scheduler(engine, schema=name, clock=clock) for name in ("tenant_a", "Tenant B"))
+    for scheduler in (first, second):
+        scheduler.task("work")(lambda firing: calls.append(firing.data))
+        scheduler.create_many((Simple(), Task("work", scheduler is first), {"key": key}) for key in "xy")
+    first.set_limit(0)
+    host = Host(second)
+    host.deploy(diagram(process("brief", start(), end())))
+    second.create(Simple(), StartProcess("brief"))
+    Worker(second).run_due()
+
+    assert calls == [False, False]
+    assert [instance.state for instance in host.instances()] == ["completed"]
+    assert (first.get("x").state, list(first.firings()), inspect(engine).get_table_names()) == ("active", [], [])
+    engine.dispose()
+
+
+def test_sqlite_has_no_tenants():
+    with pytest.raises(StorageError, match="one file per tenant"):
+        Scheduler("sqlite://", schema="tenant")
