@@ -44,6 +44,9 @@ class Journal:
         self.given_names: dict[str, str] = {}
         self.started_by: dict[str, str] = {}
         self.instances: set[str] = set()
+        self.last_skipping: Schedule | None = None
+        # A run of skips is one row that grows, so its entry is worded at the end.
+        self._skips: dict[int, str] = {}
         self._fired: set[str] = set()
         self._errors: dict[str, str | None] = {}
         self._unexplained: dict[str, None] = {}
@@ -110,8 +113,9 @@ class Journal:
         self._unexplained.pop(firing.id, None)
 
     def _skipped(self, firing: Firing) -> None:
-        times = f"{plural(firing.missed + 1, 'time')}: " if firing.missed else ""
-        self._about(firing, "skipped", times + _REASONS[firing.reason or Reason.MISFIRE])
+        self.last_skipping = self.schedules.get(firing.schedule_id or "")
+        self._about(firing, "skipped", _REASONS[firing.reason or Reason.MISFIRE])
+        self._skips[id(self._entries[-1])] = firing.id
 
     def _failed(self, firing: Firing) -> None:
         self._reasons.setdefault(firing.id, _REASONS[Reason.ERROR])
@@ -179,12 +183,17 @@ class Journal:
             for time, text in ((max(outage.begin, scenario.begin), "stopped"), (outage.end, "back at work")):
                 if outage.end > scenario.begin and time <= scenario.until:
                     insort_left(self._entries, Entry(time, "outage", "workers", text), key=lambda entry: entry.time)
+        runs = {
+            each.id: f"{each.missed + 1:,} times, the last on {self._local(each.scheduled_time)}: "
+            for each in firings
+            if each.missed
+        }
         entries = [
             replace(
                 entry,
                 time=entry.time.astimezone(zone),
                 subject=names.get(entry.schedule or entry.instance or "") or printable(entry.subject),
-                text=printable(entry.text),
+                text=printable(runs.get(self._skips.get(id(entry), ""), "") + entry.text),
             )
             for entry in self._entries
         ]

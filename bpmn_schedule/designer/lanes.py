@@ -60,8 +60,8 @@ def schedule_lanes(simulation: Simulation) -> Iterator[Lane]:
         hint = f"{simulation.names[schedule.id]}: created on {show(schedule.created_at)}, {schedule.state} at the end"
         marks[schedule.id].append(Mark("life", schedule.created_at, hint, end))
     for firing in simulation.firings:
-        if firing.missed and firing.state != "skipped":
-            hint = f"{plural(firing.missed, 'time')} before {show(firing.scheduled_time)} passed with no worker"
+        if firing.missed:
+            hint = f"{plural(firing.missed, 'time')} before {show(firing.scheduled_time)} did not fire"
             marks[firing.schedule_id].append(Mark("skipped", firing.scheduled_time, hint))
     for delay in simulation.delays:
         hint = f"Due on {show(delay.begin)}, waited {describe_duration(delay.end - delay.begin)}: {delay.reason}"

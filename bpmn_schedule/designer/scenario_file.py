@@ -122,7 +122,7 @@ def of_file(path: str | os.PathLike[str]) -> Value:
         raise whole.mistake(f"It is nested more than {MAX_DEPTH} deep. Flatten it.") from None
     except yaml.MarkedYAMLError as error:
         place = Value(None, f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}", "")
-        fix = "Indent with spaces, not tabs, line up the fields of one item, and quote text that has `: ` or `#` in it."
+        fix = "Use plain spaces, not tabs or no-break spaces, line up an item's fields, and quote text with `: ` in it."
         raise place.mistake(f"This is not valid YAML: {error.problem}. {fix}") from error
     except yaml.YAMLError as error:
         raise whole.mistake("The file is not UTF-8 text. Save it again as UTF-8.") from error

@@ -4,7 +4,6 @@ import heapq
 import logging
 import os
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -16,13 +15,13 @@ from typing import Any
 
 from bpmn_schedule.designer.checking import Paths, sources_of
 from bpmn_schedule.designer.journal import Journal
+from bpmn_schedule.designer.pace import Pace
 from bpmn_schedule.designer.scenario import (
     SECTIONS,
     Behaviour,
     Message,
     Scenario,
     Start,
-    local_text,
     read_scenario,
     services_of,
 )
@@ -39,7 +38,7 @@ from bpmn_schedule.spiff.advice import calls_of
 from bpmn_schedule.spiff.context import BpmnError
 from bpmn_schedule.spiff.diagram import Process
 from bpmn_schedule.spiff.files import read_sources
-from bpmn_schedule.spiff.finding import InvalidDiagram, printable
+from bpmn_schedule.spiff.finding import InvalidDiagram
 from bpmn_schedule.spiff.review import review
 from bpmn_schedule.storage import firings
 from bpmn_schedule.storage.transaction import Transaction
@@ -47,17 +46,10 @@ from bpmn_schedule.testing import ManualClock
 from bpmn_schedule.timing import micros
 from bpmn_schedule.worker.worker import Worker
 
-MAX_STEPS = 20_000
-# After this many firings, a schedule's pace shows whether it would pass MAX_STEPS.
-_SAMPLE = 300
 # By then the default back-off has reached its longest, so later attempts are evenly spaced.
 _ATTEMPTS = 10
 
 When = datetime | date | timedelta | str
-
-
-class SimulationTooLong(ScheduleError):
-    """The diagrams do more before `until` than a simulation runs."""
 
 
 class StandInFailure(Exception):
@@ -167,11 +159,10 @@ class _Player:
         self._moved: dict[str, None] = {}
         self._open_tasks: set[tuple[str, str]] = set()
         self._stuck: dict[str, Firing] = {}
-        self._steps, self._busiest = 0, Counter[str]()
-        self._too_long: str | None = None
+        self._pace = Pace(scenario, self._clock.now, self._journal, self._next_action, self._worker.stop)
         signals = self.scheduler.signals
         for signal in (signals.firing_done, signals.firing_failed, signals.firing_skipped):
-            signal.connect(self._count_step)
+            signal.connect(self._note_step)
 
     def prepare(self) -> None:
         for place, edit in self._scenario.calendars:
@@ -194,15 +185,18 @@ class _Player:
             self._move_towards(scenario.begin)
             self._worker.run_until(scenario.until)
             # The worker stops at the very end, before the scenario has had its turn there.
-            while self._agenda and self._agenda[0][0] <= scenario.until and not self._too_long:
+            while self._agenda and self._agenda[0][0] <= scenario.until:
                 self._move_towards(scenario.until)
                 self._worker.run_due()
-        self._refuse_if_too_long()
+        self._pace.refuse_if_too_long()
         self._look()
         return self._journal.finish(title)
 
     def _plan(self, time: datetime, action: Callable[[], None]) -> None:
         heapq.heappush(self._agenda, (max(time, self._scenario.begin), next(self._order), action))
+
+    def _next_action(self) -> datetime:
+        return min([self._scenario.until, *(time for time, _, _ in self._agenda[:1])])
 
     def _move_towards(self, due: datetime) -> None:
         """Go to the worker's next due time or the scenario's next action, and on to the end of an outage there.
@@ -211,14 +205,15 @@ class _Player:
         """
         scenario, clock = self._scenario, self._clock
         while True:
-            self._refuse_if_too_long()
+            self._pace.refuse_if_too_long()
             self._look()
             if self._agenda and self._agenda[0][0] <= clock.now():
                 while self._agenda and self._agenda[0][0] <= clock.now():
-                    self._refuse_if_too_long()
+                    self._pace.refuse_if_too_long()
                     heapq.heappop(self._agenda)[2]()
             else:
-                clock.jump(min(due, self._agenda[0][0]) if self._agenda else due)
+                self._pace.rest()
+                clock.jump(min(due, self._next_action()))
             if not any(clock.now() in outage for outage in scenario.outages):
                 return
             if clock.now() >= scenario.until:
@@ -236,33 +231,13 @@ class _Player:
         for firing in stuck.values():
             self.scheduler.core.database.write(partial(self._pass_over_retries, firing))
 
-    def _count_step(self, firing: Firing) -> None:
-        self._steps += 1
+    def _note_step(self, firing: Firing) -> None:
         if firing.instance_id and (firing.kind != START or firing.state == "done"):
             self._moved[firing.instance_id] = None
         schedule = self._journal.schedules.get(firing.schedule_id or "")
         if firing.state == "waiting" and firing.failures >= _ATTEMPTS and not (schedule and schedule.retry):
             self._stuck[firing.id] = firing
-        if self._steps > MAX_STEPS:
-            self._stop(f"The diagrams take more than {MAX_STEPS:,} steps")
-        elif schedule and firing.state != "waiting":
-            self._busiest[schedule.id] += 1
-            if self._busiest[schedule.id] == _SAMPLE and (schedule.remaining or MAX_STEPS) >= MAX_STEPS:
-                span = (self._scenario.until - schedule.created_at) / timedelta(seconds=1)
-                pace = (self._clock.now() - schedule.created_at) / timedelta(seconds=1) / _SAMPLE
-                if not schedule.timing.end_time and span > pace * MAX_STEPS:
-                    name = quote(self._journal.name_of(schedule))
-                    self._stop(f"The schedule {name} ({schedule.description}) is set to fire over {MAX_STEPS:,} times")
-
-    def _stop(self, problem: str) -> None:
-        """A signal's receiver cannot raise, and a loop that takes no time never lets the worker come to rest."""
-        reached = local_text(self._clock.now(), self._scenario.zone)
-        self._too_long = self._too_long or f"{problem}, the most that is simulated. It stopped at {reached}."
-        self._worker.stop()
-
-    def _refuse_if_too_long(self) -> None:
-        if self._too_long:
-            raise SimulationTooLong(printable(f"{self._too_long} Give an earlier until."), parameter="until")
+        self._pace.step(schedule if firing.state != "waiting" else None)
 
     def _pass_over_retries(self, firing: Firing, tx: Transaction) -> None:
         """A step that keeps failing is next tried once some stand-in has changed, and not every five minutes."""

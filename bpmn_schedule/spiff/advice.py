@@ -1,10 +1,11 @@
 """What a valid schedule task or timer will do among the other diagrams: when it fires, and why it may not."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from bpmn_schedule.errors import ScheduleError, UnknownCalendar, quote, suggestion
@@ -148,13 +149,16 @@ class Advisor:
             elif not target.graph.entries:
                 yield "warning", f"The process {quote(id)} has no plain start event.", "Add one, or schedule its event."
         if event := call.name("event"):
-            fix = suggestion(event, self._events - {event}).strip() or "Draw a signal or message catch of that name."
-            caught = self._catches(process.id, event)
-            if not (caught or event in self._events or self._heard(event)):
+            if self._catches(process.id, event):
+                return
+            if event not in self._events and not self._heard(event):
                 problem = f"Nothing in these files catches the event {quote(event)}, so only Python can hear it."
-                yield "warning", problem, fix
-            elif self._recipient(process, call) == SELF and self._is_alone(process) and not caught:
-                yield "warning", f"The event {quote(event)} is for this instance, which has no catch for it.", fix
+            elif self._recipient(process, call) == SELF and self._is_alone(process):
+                problem = f"The event {quote(event)} is for this instance, which has no catch for it."
+            else:
+                return
+            hint = suggestion(event, self._events - {event}).strip()
+            yield "warning", problem, hint or "Draw a signal or message catch of that name."
 
     def _is_alone(self, process: Process) -> bool:
         """Whether its instance is its own. A called process's is its caller's."""
@@ -166,13 +170,13 @@ class Advisor:
             return
         if process.id not in self._reaches:
             self._reaches[process.id] = Reach(process.graph)
-        later = self._reaches[process.id].after(call.task.element)
+        later = partial(self._reaches[process.id].after, call.task.element)
         fix = "Wait for it after this task, with a catch event." if event else "Remove the lifetime, or add a wait."
-        life, delay = _longest_wait(later), _delay(timing)
-        if life is not None and (life < delay if life and delay else not life):
+        life = _longest_wait(later(), _delay(timing) or timedelta())
+        if life is not None:
             ends = f"within {describe_duration(life)}" if life else "without waiting"
             yield "warning", f"The schedule ends with this instance, which ends {ends}, before it can fire.", fix
-        elif event and self._catches(process.id, event) and not any(self._hears(node, event) for node in later):
+        elif event and self._catches(process.id, event) and not any(self._hears(node, event) for node in later()):
             yield "warning", f"No catch for the event {quote(event)} can be reached after this task.", fix
 
     def _hears(self, node: Node, event: str) -> bool:
@@ -242,8 +246,8 @@ def _delay(timing: Timing | None) -> timedelta | None:
     return None
 
 
-def _longest_wait(nodes: set[Node]) -> timedelta | None:
-    """At most how long an instance can stay among these nodes. None if there is no telling."""
+def _longest_wait(nodes: Iterable[Node], enough: timedelta) -> timedelta | None:
+    """At most how long an instance stays among these nodes. None if it may wait, and for long `enough`."""
     total = timedelta()
     for node in nodes:
         if node.kind in ("user", "call", "loop", "multi"):
@@ -253,7 +257,7 @@ def _longest_wait(nodes: set[Node]) -> timedelta | None:
             if trigger.kind == "timer" and trigger.constant and not trigger.settings.get("calendar"):
                 with suppress(ScheduleError):
                     delay = _delay(parse_timing(trigger.constant))
-            if delay is None or node in following([node]):
+            if delay is None or total + delay >= enough or node in following([node]):
                 return None
             total += delay
     return total

@@ -8,11 +8,16 @@ from bpmn_schedule.errors import ScheduleError
 
 Severity = Literal["error", "warning", "note"]
 
+# Part of ordinary text in Persian, and of emoji.
+_JOINERS = "\u200c\u200d"
+
 
 def printable(text: str) -> str:
     """One line that is safe in a terminal, whatever ids and names a diagram brings."""
     line = " ".join(text.split())
-    return line if line.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+    if line.isprintable():
+        return line
+    return "".join(each if each.isprintable() or each in _JOINERS else ascii(each)[1:-1] for each in line)
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,24 @@
 """What an instance may still do once it has passed an element."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from bpmn_schedule.spiff.graph import Node
 
 
-def following(starts: Iterable[Node]) -> set[Node]:
-    """The nodes of the same scope that a token can reach by leaving these."""
+def following(starts: Iterable[Node]) -> Iterator[Node]:
+    """The nodes of the same scope that a token can reach by leaving these, nearest first."""
     found: set[Node] = set()
-    pending = list(starts)
+    pending = deque(starts)
     while pending:
-        node = pending.pop()
+        node = pending.popleft()
         for target in (*(flow.target for flow in node.outgoing), *node.boundaries):
             if target not in found:
                 found.add(target)
                 pending.append(target)
-    return found
+                yield target
 
 
 def on_cycles(scope: Node, *, avoiding: tuple[str, ...] = ()) -> set[Node]:
@@ -57,14 +58,15 @@ class Reach:
             for node in self._nodes
         )
 
-    def after(self, element: str) -> set[Node]:
-        """The nodes that may be active at the same time as an element, or later."""
+    def after(self, element: str) -> Iterator[Node]:
+        """The nodes that may be active at the same time as an element, or later. One may come twice."""
         node = self._by_id[element]
         scopes, inner = [], node
         while inner in self._scopes:
             scopes.append(inner := self._scopes[inner])
-        found = following([node, *scopes]) | {scope for scope in scopes if scope.repetition}
-        found |= {each for scope in scopes for each in scope.nodes.values() if each.kind == "event_subprocess"}
         if self._has_branches or any(scope.kind == "event_subprocess" for scope in scopes):
-            return set(self._nodes)
-        return {each for outer in found for each in outer.walk()}
+            yield from self._nodes
+            return
+        handlers = [listener.handler for scope in scopes for listener in scope.listeners if listener.handler]
+        for outer in chain(following([node, *scopes]), (scope for scope in scopes if scope.repetition), handlers):
+            yield from outer.walk()

@@ -36,6 +36,7 @@ def review(
     findings: list[Finding] = []
     for diagram in diagrams:
         own = diagram.findings + schedule_findings(diagram) + ([] if trusted else restriction_findings(diagram))
+        refused = {finding.element for finding in own if finding.severity == "error"}
         for process in diagram.processes.values():
             if (home := homes[process.id]) is not diagram:
                 problem = f"The process is in {home.name} too."
@@ -45,7 +46,6 @@ def review(
                 continue
             own += _name_findings(diagram.name, process)
             own += _call_findings(diagram.name, process, processes, earlier)
-            refused = {finding.element for finding in own if finding.severity == "error"}
             own += _advice(diagram.name, process, advisor, refused)
             own += trap_findings(diagram.name, process)
         findings += sorted(dict.fromkeys(own), key=lambda finding: finding.line or 0)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bpmn_schedule import Scheduler, Worker
-from bpmn_schedule.designer import InvalidScenario, SimulationTooLong, check, simulate, simulating, write_starter
+from bpmn_schedule.designer import InvalidScenario, SimulationTooLong, check, pace, simulate, write_starter
 from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.host import Host
 from bpmn_schedule.testing import ManualClock
@@ -158,12 +158,34 @@ def test_too_much_is_refused_early(monkeypatch):
     ticking = b.diagram(b.process("p", b.start("every_second", b.timer(cycle="R/PT1S")), b.end()))
     with pytest.raises(SimulationTooLong, match=r"every_second.*2027-03-01 00:0"):
         run(ticking, until="P1Y")
-    monkeypatch.setattr(simulating, "MAX_STEPS", 50)
+    monkeypatch.setattr(pace, "MAX_STEPS", 50)
     endless = b.diagram(
         b.process("p", b.start(), b.service("s", "schedule/SimpleScheduleProcess", process="'p'"), b.end())
     )
     with pytest.raises(SimulationTooLong, match="more than 50 steps"):
         run(endless)
+
+
+def test_a_fast_schedule_that_a_message_will_end_is_not_refused(monkeypatch):
+    monkeypatch.setattr(pace, "SAMPLE", 5)
+    poll = b.boundary("poll", "work", b.timer(cycle="R/PT1S"), interrupting=False)
+    polling = b.diagram(b.process("p", b.start(), b.receive("work", b.message("stop")), b.end(), poll, b.end()))
+    assert len(run(polling, until="P1Y", messages={"message": "stop", "at": "20 seconds"}).fired("poll")) == 20
+
+
+def test_skipped_times_are_counted(monkeypatch):
+    hourly = b.service("plan", "schedule/SimpleScheduleEvent", event="'tick'", repeat_interval="'PT1H'")
+    busy = b.diagram(b.process("p", b.start(), hourly, b.user_task("work"), b.catch("hear", b.signal("tick")), b.end()))
+    simulation = run(busy, tasks={"work": "PT3H30M"})
+    assert (simulation.totals()["skip"], [each.reason for each in simulation.delays]) == (
+        3,
+        ["the instance is not at the catch"],
+    )
+    assert "3 times, the last on Mon 2027-03-01 03:00: the previous one is unfinished" in simulation.timeline()
+
+    monkeypatch.setattr(pace, "SAMPLE", 20)
+    with pytest.raises(SimulationTooLong, match=r"'tick'.*2027-03-01"):
+        run(busy, until="P10Y")
 
 
 def from_text(tmp_path, text, encoding="utf-8"):

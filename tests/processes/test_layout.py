@@ -11,7 +11,10 @@ from tests.support.browser import browser  # noqa: F401
 from tests.support.npm import package_folder
 
 PROCESSES = Path(__file__).parents[2] / "processes"
-each_diagram = pytest.mark.parametrize("path", sorted(PROCESSES.rglob("*.bpmn")), ids=lambda path: path.stem)
+STARTER = PROCESSES.parent / "bpmn_schedule" / "designer" / "starter" / "reminders.bpmn"
+each_diagram = pytest.mark.parametrize(
+    "path", [*sorted(PROCESSES.rglob("*.bpmn")), STARTER], ids=lambda path: path.stem
+)
 
 IMPORT = """async xml => {
     const {warnings} = await viewer.importXML(xml);
