@@ -54,7 +54,16 @@ class Codec:
         # orjson writes NaN and infinity as null without a word.
         if b"null" in encoded and not _is_finite(value):
             raise invalid(parameter, value, "holds NaN or infinity, which JSON lacks. Use None or text.")
+        if b'"$type"' in encoded and self._looks_tagged(value):
+            problem = 'holds a dict of just "$type" and "value", which would be read back as that type. Rename a key.'
+            raise invalid(parameter, value, problem)
         return encoded.decode()
+
+    def _looks_tagged(self, value: object) -> bool:
+        if isinstance(value, dict):
+            tagged = value.keys() == {"$type", "value"} and str(value["$type"]) in self._decoders
+            return tagged or any(map(self._looks_tagged, value.values()))
+        return isinstance(value, list | tuple) and any(map(self._looks_tagged, value))
 
     def decode(self, text: str | None) -> Any:
         if text is None:

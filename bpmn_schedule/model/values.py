@@ -27,9 +27,13 @@ def read_optional_name(value: object, parameter: str) -> str | None:
     return None if value is None else read_name(value, parameter)
 
 
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(" ", text)
+
+
 def error_text(error: BaseException) -> str:
     """An exception as one storable line."""
-    return _UNPRINTABLE.sub(" ", f"{type(error).__name__}: {error}"[:MAX_ERROR])
+    return printable(f"{type(error).__name__}: {error}"[:MAX_ERROR])
 
 
 def unreadable(what: str, error: Exception, fix: str) -> InvalidState:

@@ -14,7 +14,7 @@ from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import AFTER_OUTCOME, Schedule, optional_moment
-from bpmn_schedule.model.values import read_name
+from bpmn_schedule.model.values import printable, read_name
 from bpmn_schedule.scheduler import control
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
@@ -157,6 +157,6 @@ def _blank(name: str) -> tuple[str, str]:
 
 def _days(days: Days, parameter: str) -> dict[str, str]:
     if isinstance(days, Mapping):
-        return {read_date(day, parameter).isoformat(): str(label or "") for day, label in days.items()}
+        return {read_date(day, parameter).isoformat(): printable(str(label or "")) for day, label in days.items()}
     several = days if isinstance(days, Iterable) and not isinstance(days, str) else [days]
     return {read_date(day, parameter).isoformat(): "" for day in several}

@@ -6,7 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    multiple,
+    rule,
+    run_state_machine_as_test,
+)
 
 from bpmn_schedule import Cron, Event, InvalidState, Scheduler, Simple, Worker
 from bpmn_schedule.testing import ManualClock
@@ -67,12 +75,16 @@ class Machine(RuleBasedStateMachine):
         timing = Simple(ZERO + (self.now + offset) * HOUR, repeat_interval=f"PT{step}H", repeat_count=count)
         return self._add(timing, False, step, self.now + max(offset, 0), count, misfire=misfire)
 
+    @initialize(target=schedules, step=steps, misfire=misfires)
+    def begin(self, step, misfire):
+        return multiple(self.create_simple(1, step, 4, misfire), self.create_cron(step, misfire))
+
     @rule(target=schedules, step=steps, misfire=misfires)
     def create_cron(self, step, misfire):
         first = (self.now // step + 1) * step
         return self._add(Cron(f"0 */{step} * * *"), True, step, first, float("inf"), misfire=misfire)
 
-    @rule(hours=st.integers(1, 9))
+    @rule(hours=st.sampled_from([5, 1, 2, 9, 14]))
     def move_clock(self, hours):
         self.now += hours
         self.clock.advance(hours * HOUR)
@@ -92,6 +104,15 @@ class Machine(RuleBasedStateMachine):
             self.scheduler.resume(model.id)
         if model.state == "paused":
             model.go_on(self.now)
+
+    @rule(hours=st.sampled_from([7, 3, 2, 1]))
+    def pause_all_for(self, hours):
+        """Chance seldom lines these three up on one schedule."""
+        for model in self.models:
+            self.pause(model)
+        self.move_clock(hours)
+        for model in self.models:
+            self.resume(model)
 
     @rule(model=schedules, really=st.integers(0, 3))
     def cancel(self, model, really):
@@ -128,5 +149,5 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_the_scheduler_agrees_with_the_model(tmp_path):
-    chosen = settings(max_examples=20, stateful_step_count=25, derandomize=True, deadline=None, database=None)
+    chosen = settings(max_examples=60, stateful_step_count=15, derandomize=True, deadline=None, database=None)
     run_state_machine_as_test(lambda: Machine(f"sqlite:///{tmp_path}/model.db"), settings=chosen)

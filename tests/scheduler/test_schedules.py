@@ -196,6 +196,7 @@ def test_bad_input_names_its_parameter_and_stores_nothing(scheduler, host):
     options += [("retry", -1), ("lifetime", "instance"), ("if_exists", "replace"), ("overlapp", "skip")]
     cases = [(name, DAILY, PING, {name: value}) for name, value in options]
     cases += [("payload", DAILY, Event("e", value), {}) for value in ("x" * 999_999, float("nan"), object())]
+    cases += [("payload", DAILY, Event("e", [{"$type": "date", "value": "x"}]), {})]
     cases += [("to", DAILY, Event("e", to=to), {}) for to in ("self", "nobody")]
     cases += [("process", DAILY, StartProcess("none"), {}), ("action", DAILY, "e", {}), ("timing", 5, PING, {})]
     cases += [("calendar", DAILY.replace(calendar="Narnia"), PING, {}), ("entry", DAILY, PING, 5)]
