@@ -13,7 +13,7 @@ import orjson
 
 from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.firing import Firing
-from bpmn_schedule.model.schedule import Schedule, ScheduleRecord
+from bpmn_schedule.model.schedule import Schedule, ScheduleRecord, ScheduleState
 from bpmn_schedule.model.values import read_name, read_optional_name
 from bpmn_schedule.scheduler import control, defining, queue
 from bpmn_schedule.scheduler.core import Core
@@ -26,6 +26,7 @@ from bpmn_schedule.storage.listings import Page
 from bpmn_schedule.storage.searches import Prefix
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Timing
+from bpmn_schedule.timing.values import read_choice
 
 _T = TypeVar("_T")
 
@@ -107,7 +108,8 @@ def schedules(
         "creator" if name == "instance" else name: read_optional_name(value or None, name)
         for name, value in filters.items()
     }
-    core, search = scheduler.core, partial(_search, read_name(text, "q"), state and str(state), exact, size + 1, cursor)
+    state = read_choice(state, "state", [each.value for each in ScheduleState]) if state else None
+    core, search = scheduler.core, partial(_search, read_name(text, "q"), state, exact, size + 1, cursor)
 
     def read(tx: Transaction) -> Slice[Schedule]:
         found = list(islice(search(tx), size + 1))
@@ -121,7 +123,7 @@ def _search(
     text: str, state: str | None, exact: dict[str, str | None], size: int, cursor: str | None, tx: Transaction
 ) -> Iterator[tuple[tuple[str, int, str, str], ScheduleRecord]]:
     """The newest schedules that contain the text, then older ones field by field, each with the cursor after it."""
-    conditions = searches.narrowing(state or None, exact)
+    conditions = searches.narrowing(state, exact)
     if cursor:
         floor, stage, value, tie = read_cursor(cursor, str, int, str, str)
     else:

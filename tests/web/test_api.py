@@ -152,6 +152,11 @@ def test_what_went_wrong_can_be_found_and_mended(client, busy):
 def test_editing_a_calendar_reports_what_moved(client, busy):
     (move,) = client.patch("/api/calendars/Milan office", json={"closed": ["2027-03-01"]}).json()["items"]
     assert (move["schedule"]["key"], move["after"]) == ("sales", "2027-03-02T09:00:00+00:00")
+    half_a_character = {
+        "content": r'{"closed": {"2027-03-02": "\ud800"}}',
+        "headers": {"Content-Type": "application/json"},
+    }
+    assert client.patch("/api/calendars/Milan office", **half_a_character).status_code == 422
     assert client.delete("/api/calendars/Milan office").status_code == 409
 
 

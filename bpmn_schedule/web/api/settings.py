@@ -1,8 +1,11 @@
 """Limits, calendars, and the API's description of itself."""
 
+from typing import Annotated
+
 from fastapi import Request
 from pydantic import BaseModel, Field
 
+from bpmn_schedule.model.values import MAX_NAME
 from bpmn_schedule.scheduler.browsing import Slice
 from bpmn_schedule.scheduler.calendars import Move
 from bpmn_schedule.scheduler.status import Limit
@@ -11,6 +14,7 @@ from bpmn_schedule.web.desk import AtDesk
 
 router = api_router("Settings")
 
+_DayName = Annotated[str, Field(max_length=MAX_NAME)]
 _CALENDAR = {
     "name": "Its name.",
     "base": "The calendar whose holidays it has too.",
@@ -28,7 +32,7 @@ class LimitChange(BaseModel, extra="forbid"):
 class CalendarChange(BaseModel, extra="forbid"):
     base: str | None = Field(None, description="A country, region, market or stored calendar. Empty text removes it.")
     weekdays: str | list[str | int] | None = Field(None, description="Such as Mon-Fri.")
-    closed: list[str] | dict[str, str] = Field([], description="Days to close, or each with its name.")
+    closed: list[str] | dict[str, _DayName] = Field([], description="Days to close, or each with its name.")
     open: list[str] = Field([], description="Days to open.")
     forget: list[str] = Field([], description="Days whose earlier marks are undone.")
 
