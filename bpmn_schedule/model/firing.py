@@ -90,7 +90,7 @@ class FiringRecord:
 def own_reason(record: FiringRecord) -> Reason | None:
     """The reason that a firing's row shows by itself. Limits and deployments can add to `worker`."""
     if record.state != WAITING:
-        return Reason(record.skip_reason) if record.skip_reason else None
+        return next((reason for reason in Reason if reason == record.skip_reason), None) if record.skip_reason else None
     if record.paused:
         return Reason.PAUSED
     if record.blocker:

@@ -62,7 +62,7 @@ def test_a_malformed_row_breaks_no_page(client, scheduler, busy, column):
     with scheduler.engine.begin() as connection:
         connection.execute(tables.schedule.update().values({column: "{oops"}))
         connection.execute(tables.instance.update().values(catches="{oops", snapshot=b"oops"))
-        connection.execute(tables.firing.update().values(data="{oops"))
+        connection.execute(tables.firing.update().values(data="{oops", skip_reason="oops"))
     lists = ["/api/schedules", "/api/schedules/sales", "/api/firings", "/api/queue", "/api/instances", "/api/agenda"]
     assert {path: status for path in busy.pages + lists if (status := client.get(path).status_code) != 200} == {}
     assert "Sales report" in client.get("/schedules").text
