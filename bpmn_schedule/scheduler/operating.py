@@ -16,6 +16,7 @@ from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.paging import paged, read_limit
 from bpmn_schedule.scheduler.queue import Why
 from bpmn_schedule.scheduler.status import Limit
+from bpmn_schedule.scheduler.summaries import TaskSummary, summarize_tasks
 from bpmn_schedule.storage import instances, listings, schedules
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.storage.transaction import Transaction
@@ -57,6 +58,10 @@ class Operating(Acting):
             return [Schedule(record, self.core.codec, unfinished=record.id in unfinished) for record in records]
 
         return paged(self.core.database, fetch, limit, after, newest_first, connection)
+
+    def tasks(self) -> list[TaskSummary]:
+        """Totals for each task that has schedules or history. It reads all of both, so it is not for a probe."""
+        return self.core.database.read(summarize_tasks)
 
     def changes(self, schedule: Reference, limit: int = 100) -> list[Change]:
         """Who paused, resumed, changed or cancelled a schedule, newest first."""

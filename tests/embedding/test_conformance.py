@@ -170,6 +170,15 @@ class Leaking(Separate):
         return sum(self.give(id, step) for id in self.workflows) > 0
 
 
+def test_a_host_may_admit_to_repeating_deliveries():
+    suite = SeparateTests()
+    suite.host, suite.exactly_once = Forgetful, False
+    suite.setup_method()
+    suite.test_a_delivery_is_not_repeated_after_a_crash()
+    assert [len(variables["heard"]) for variables in suite.instances().values()] == [2]
+    suite.teardown_method()
+
+
 @pytest.mark.parametrize(
     ("host", "test", "advice"),
     [

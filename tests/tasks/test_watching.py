@@ -153,6 +153,19 @@ def test_a_task_that_no_worker_knows_is_kept(scheduler, work):
     assert (scheduler.get(schedule).state, scheduler.status().unknown) == ("active", ["task retired"])
 
 
+@pytest.mark.parametrize("backend", ["sqlite", "postgres", "mariadb"])
+def test_each_task_has_a_summary(scheduler, work):
+    scheduler.task("hourly", "0 * * * *")(lambda firing: 1 / (firing.number - 2))
+    scheduler.task("once", Simple())(lambda firing: 1 / 0)
+    scheduler.create(Simple(), Event("hourly"))
+    work(seconds=1)
+    scheduler.pause("once")
+    work(hours=3)
+    hourly, once = scheduler.tasks()
+    assert (hourly.name, hourly.schedules, hourly.done, hourly.failed, once.waiting) == ("hourly", 1, 2, 1, 1)
+    assert [time.hour for time in (hourly.last_failed, hourly.last_done, hourly.next_time)] == [10, 11, 12]
+
+
 def test_health_follows_overdue_work(scheduler, clock, work):
     scheduler.task("tidy")(print)
     scheduler.create(Simple(), Task("tidy"))
