@@ -189,7 +189,8 @@ class Advisor:
             return set()
         if self._recipient(process, call) == ALL:
             return self._started_by.get(call.name("event") or "", set())
-        return {id} if (id := call.name("process")) else set()
+        started = call.name("process")
+        return {started} if started else set()
 
     def _on_multiplying(self, process: Process, call: Call, timing: Timing | None) -> Iterator[Remark]:
         if call.has("key") or not _repeats(call, timing):

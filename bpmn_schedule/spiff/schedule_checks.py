@@ -53,8 +53,8 @@ def _findings(file: str, process: Process) -> Iterator[Finding]:
         except ScheduleError as cause:
             yield finding_of(cause, "error", file, timer.line, timer.element)
     for task in filter(is_schedule_task, process.service_tasks):
-        for cause in _mistakes(task):
-            yield finding_of(cause, "error", file, task.line, task.element)
+        for mistake in _mistakes(task):
+            yield finding_of(mistake, "error", file, task.line, task.element)
 
 
 def is_schedule_task(task: ServiceTask) -> bool:
