@@ -1,7 +1,9 @@
 """Which times of a due schedule fire: the misfire, overlap, count and jitter rules."""
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import Final
+
+from msgspec import Struct
 
 from bpmn_schedule.model.action import EVENT
 from bpmn_schedule.model.firing import Reason
@@ -12,7 +14,7 @@ from bpmn_schedule.timing import Series
 LATE: Final = 60_000_000
 
 
-class Occurrence(NamedTuple):
+class Occurrence(Struct, gc=False):
     time: int
     nominal: int | None
     missed: int

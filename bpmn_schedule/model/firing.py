@@ -1,9 +1,10 @@
 """A firing: the record that is stored, and the view of it that users get."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Final
+
+from msgspec import Struct
 
 from bpmn_schedule.model.action import START, SUBSCRIBER
 from bpmn_schedule.model.codec import Codec
@@ -43,8 +44,7 @@ class Reason(StrEnum):
     NOT_WAITING = "not waiting"
 
 
-@dataclass(slots=True)
-class FiringRecord:
+class FiringRecord(Struct, gc=False):
     """A row of the firing table. Times are microseconds since the epoch.
 
     A waiting firing is in its lane unless it is `paused`, `parked` until its instance can take it, behind the firing

@@ -5,7 +5,8 @@ An id is 11 hex digits of milliseconds and 12 of a counter that each process sta
 
 import os
 import secrets
-from itertools import count, islice
+from collections.abc import Iterator
+from itertools import count
 
 _counter = count(secrets.randbits(47))
 
@@ -24,13 +25,13 @@ def id_floor(now: int) -> str:
     return f"{max(now, 0) // 1000:011x}"
 
 
-def new_ids(now: int, how_many: int) -> list[str]:
-    prefix = id_floor(now)
-    return [f"{prefix}{number:012x}" for number in islice(_counter, how_many)]
+def ids_at(now: int) -> Iterator[str]:
+    """As many new ids as are taken from it."""
+    return map(f"{id_floor(now)}%012x".__mod__, _counter)
 
 
 def new_id(now: int) -> str:
-    return f"{max(now, 0) // 1000:011x}{next(_counter):012x}"
+    return next(ids_at(now))
 
 
 def made_by(id: str) -> int:

@@ -1,13 +1,13 @@
 """What the scheduler knows of a process instance, whichever host runs it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 import orjson
+from msgspec import Struct
 
 from bpmn_schedule.model.action import COMPLETE, CONTINUE, EVENT
 from bpmn_schedule.model.codec import to_json
@@ -56,8 +56,7 @@ def awaited_events(catches: str | None) -> dict[str, str | None]:
     return events
 
 
-@dataclass(slots=True)
-class InstanceRecord:
+class InstanceRecord(Struct, gc=False):
     id: str
     process: str
     state: str

@@ -21,6 +21,8 @@ class Lane(NamedTuple):
     name: str
 
 
+# Each of the few that there are is then one string, which is quick to compare and to keep.
+@lru_cache(maxsize=4096)
 def route(family: str, name: str) -> str:
     return f"{family}:{name}"
 
@@ -29,6 +31,7 @@ def subscriber_name(event: str, subscriber: str) -> str:
     return f"{event}\t{subscriber}"
 
 
+@lru_cache(maxsize=4096)
 def lane(priority: int, route: str) -> str:
     return f"{priority}:{route}"
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 import orjson
+from msgspec import Struct
 
 from bpmn_schedule.errors import InvalidState, ScheduleError
 from bpmn_schedule.model.action import Action, build_action
@@ -46,12 +47,13 @@ def stored_timing(text: str) -> Timing:
         raise unreadable("timing", error, "Reschedule it with a whole new timing.") from error
 
 
-@dataclass(slots=True)
-class ScheduleRecord:
+class ScheduleRecord(Struct, gc=False):
     """A row of the schedule table. Times are microseconds since the epoch.
 
     The stored state is `completed` as soon as no time is left. Users see `active` until the last firing has ended
     too, which spares every one-off a second write.
+
+    Records come by the thousand and hold no containers, so they are kept out of the garbage collector's sight.
     """
 
     id: str

@@ -13,6 +13,7 @@ from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import RECURRING, ScheduleRecord, optional_moment
 from bpmn_schedule.scheduler.browsing import UNREADABLE
 from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.series import SeriesReader
 from bpmn_schedule.storage import leases, listings
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Series, micros, moment
@@ -55,7 +56,7 @@ def read(core: Core, first: date, length: int, zone: ZoneInfo) -> Agenda:
         records = _soonest(tx, midnights[-1] - 1)
         gaps = [record.due for record in records[MOST_SCHEDULES:] if record.due is not None]
         calendars, agenda = core.series.calendars(tx), [Day(day, []) for day in days[:-1]]
-        series_of = core.series.reader(lambda: calendars)
+        series_of = SeriesReader(lambda: calendars).series_of
         for record in records[:MOST_SCHEDULES]:
             by_day: dict[int, list[int]] = {}
             with suppress(*UNREADABLE):

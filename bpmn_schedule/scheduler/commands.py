@@ -18,7 +18,7 @@ from bpmn_schedule.scheduler.broadcast import EVERY_EVENT
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import Caller, Request
-from bpmn_schedule.storage import registry
+from bpmn_schedule.storage import registry, schedules
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Occurrence, Timing, moment
@@ -79,9 +79,10 @@ class Commands(ABC):
 
         The timing `-` creates nothing, cancels what has the key, and returns None.
         """
-        caller = self.caller
-        requests = [Request(self.core.codec, caller, timing, action, options)]
-        return self._apply(lambda ledger: defining.create(ledger, requests, caller), connection)[0]
+        return self._create(Request(self.core.codec, self.caller, timing, action, options), connection)
+
+    def _create(self, request: Request, connection: "Joinable | None") -> Schedule | None:
+        return self._apply(partial(defining.create, requests=[request], caller=self.caller), connection)[0]
 
     def create_many(
         self,
@@ -94,10 +95,13 @@ class Commands(ABC):
         codec, caller, shared = self.core.codec, self.caller, dict(options)
         requests = []
         for entry in entries:
-            if not isinstance(entry, tuple | list) or not 2 <= len(entry) <= 3 or not isinstance((*entry, {})[2], dict):
-                raise invalid("entry", entry, "is not (timing, action) or (timing, action, options).")
-            own = shared if len(entry) == 2 else {**shared, **entry[2]}
-            requests.append(Request(codec, caller, entry[0], entry[1], own))
+            match entry:
+                case timing, action:
+                    requests.append(Request(codec, caller, timing, action, shared))
+                case timing, action, dict(own):
+                    requests.append(Request(codec, caller, timing, action, shared | own))
+                case _:
+                    raise invalid("entry", entry, "is not (timing, action) or (timing, action, options).")
         return list(filter(None, self._apply(partial(self._create_all, requests, caller), connection)))
 
     def _create_all(self, requests: list[Request], caller: Caller, ledger: Ledger) -> list[Schedule | None]:
@@ -233,6 +237,22 @@ class Acting(Commands):
             return core.database.read(lambda tx: work(Ledger(core, tx.now, None, lambda query: query(tx))), connection)
 
         return self.transact(work, connection)
+
+    def _create(self, request: Request, connection: "Joinable | None") -> Schedule | None:
+        if connection is not None or self._connection is not None or not defining.is_one_insert(self.core, request):
+            return super()._create(request, connection)
+
+        def insert(tx: Transaction) -> Schedule | None:
+            ledger = Ledger(self.core, tx.now, tx)
+            (created,) = defining.create(ledger, [request], self.caller)
+            ledger.flush()
+            return created
+
+        def insert_unless_done(tx: Transaction) -> Schedule | None:
+            stored = schedules.fetch(tx, [request.id])
+            return Schedule(stored[0], self.core.codec, created=True) if stored else insert(tx)
+
+        return self.core.database.write_once(insert, insert_unless_done)
 
     def transact(self, work: Callable[[Ledger], _T], connection: "Joinable | None" = None) -> _T:
         """For hosts: several changes in one transaction."""

@@ -12,7 +12,7 @@ from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import EVENT, START, TASK, build_action
 from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.due import plan
-from bpmn_schedule.model.ids import new_id
+from bpmn_schedule.model.ids import ids_at
 from bpmn_schedule.model.instance import OPEN
 from bpmn_schedule.model.policy import POLICY_FIELDS, change_policy, default_policy, load_policy
 from bpmn_schedule.model.retiming import retime
@@ -26,6 +26,7 @@ from bpmn_schedule.model.schedule import (
     stored_timing,
 )
 from bpmn_schedule.scheduler import control
+from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import LABELS, Caller, Request, read_timing, refuse_unknown
 from bpmn_schedule.scheduler.series import calendar_id
@@ -39,8 +40,9 @@ _DATA_FIELDS = {EVENT: "payload", START: "inputs", TASK: "data"}
 
 
 def create(ledger: Ledger, requests: Sequence[Request], caller: Caller) -> list[Schedule | None]:
+    ids = ids_at(ledger.now)
     for request in requests:
-        request.id = request.id or new_id(ledger.now)
+        request.id = request.id or next(ids)
     if keys := {request.key: request.id for request in reversed(requests) if request.key and request.timing}:
         ledger.reserve(keys)
     startable: set[tuple[str, str | None]] = set()
@@ -48,6 +50,12 @@ def create(ledger: Ledger, requests: Sequence[Request], caller: Caller) -> list[
     if ledger.tx is not None:
         announce(ledger.tx, ledger.core.signals.schedule_created, lambda: [s for s in results if s and s.created])
     return results
+
+
+def is_one_insert(core: Core, request: Request) -> bool:
+    """Whether creating it looks at no key, calendar, instance or process."""
+    looks = request.key or request.owner or (request.kind == START and core.host)
+    return not looks and request.timing is not None and request.timing.calendar is None
 
 
 def _create(

@@ -1,8 +1,9 @@
 """How a host tells the scheduler about its instances, and how anyone reads them or sends them events."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import InvalidState, invalid
 from bpmn_schedule.model.action import ALL, EVENT, START, Event

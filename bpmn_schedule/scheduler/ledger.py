@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable
 from copy import copy
-from functools import cache
-from typing import TypeVar
+from functools import partial
+from typing import Protocol, TypeVar
 
 from bpmn_schedule.errors import ScheduleNotFound, quote
 from bpmn_schedule.model.instance import InstanceRecord
@@ -11,13 +11,23 @@ from bpmn_schedule.model.schedule import COMPLETED, Schedule, ScheduleRecord
 from bpmn_schedule.model.values import read_name
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.request import Caller
+from bpmn_schedule.scheduler.series import SeriesReader
 from bpmn_schedule.storage import firings, instances, schedules
 from bpmn_schedule.storage.schedules import Key
 from bpmn_schedule.storage.transaction import Transaction
 
 _T = TypeVar("_T")
 
-Reader = Callable[[Callable[[Transaction], _T]], _T]
+
+class Reader(Protocol):
+    """Runs a query, in whichever transaction suits."""
+
+    def __call__(self, query: Callable[[Transaction], _T], /) -> _T: ...
+
+
+def _within(tx: Transaction | None, query: Callable[[Transaction], _T]) -> _T:
+    assert tx is not None
+    return query(tx)
 
 
 class Ledger:
@@ -27,9 +37,9 @@ class Ledger:
     step at once and stores nothing.
     """
 
-    def __init__(self, core: Core, now: int, tx: Transaction | None, read: Reader | None = None) -> None:  # type: ignore[type-arg]
+    def __init__(self, core: Core, now: int, tx: Transaction | None, read: Reader | None = None) -> None:
         self.core, self.now, self.tx = core, now, tx
-        self._read = read
+        self.read: Reader = read or partial(_within, tx)
         self.records: dict[str, ScheduleRecord | None] = {}
         self.keys: dict[Key, str | None] = {}
         # The keys that a rehearsal would have reserved.
@@ -38,8 +48,8 @@ class Ledger:
         self._new: dict[str, ScheduleRecord] = {}
         self._changed: dict[str, ScheduleRecord] = {}
         self._log: list[tuple[str, str, str | None]] = []
-        self.calendars = cache(lambda: self.read(lambda tx: core.series.calendars(tx, lock=self.tx is not None)))
-        self.series_of = core.series.reader(self.calendars)
+        reader = SeriesReader(partial(self.read, partial(core.series.calendars, lock=tx is not None)))
+        self.calendars, self.series_of = reader.calendars, reader.series_of
 
     def trial(self, keys: Collection[Key]) -> "Ledger":
         """A rehearsal that sees these keys as this ledger does, and whose changes are thrown away."""
@@ -47,13 +57,6 @@ class Ledger:
         trial.keys = {key: self.keys[key] for key in keys if key in self.keys}
         trial.records = {id: copy(self.records[id]) for id in trial.keys.values() if id and id in self.records}
         return trial
-
-    def read(self, query: Callable[[Transaction], _T]) -> _T:
-        if self._read is not None:
-            result: _T = self._read(query)
-            return result
-        assert self.tx is not None
-        return query(self.tx)
 
     def load(self, ids: Iterable[str | None]) -> None:
         if missing := {id for id in ids if id and id not in self.records}:

@@ -1,25 +1,25 @@
 """Turning due times into firings."""
 
 import logging
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Collection
+from functools import partial
 from operator import attrgetter
 
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import EVENT, START, TASK
 from bpmn_schedule.model.due import Occurrence, take_due
 from bpmn_schedule.model.firing import SKIPPED, WAITING, FiringRecord
-from bpmn_schedule.model.ids import made_by, new_id
+from bpmn_schedule.model.ids import ids_at, made_by
 from bpmn_schedule.model.policy import Policy, load_policy
 from bpmn_schedule.model.schedule import COMPLETED, Schedule, ScheduleRecord
 from bpmn_schedule.model.values import error_text
 from bpmn_schedule.scheduler.broadcast import Broadcaster
 from bpmn_schedule.scheduler.core import Core
+from bpmn_schedule.scheduler.series import SeriesReader
 from bpmn_schedule.scheduler.signals import announce
 from bpmn_schedule.storage import firings, instances, schedules
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.transaction import Transaction
-from bpmn_schedule.timing import Series
 
 _log = logging.getLogger("bpmn_schedule")
 
@@ -36,9 +36,8 @@ class Recorder:
 
     def __init__(self, core: Core, tx: Transaction, records: Collection[ScheduleRecord]) -> None:
         self._core, self._tx, self._records = core, tx, records
-        self._series_of: Callable[[ScheduleRecord], Series] = core.series.reader(
-            cache(lambda: core.series.calendars(tx))
-        )
+        self._series_of = SeriesReader(partial(core.series.calendars, tx)).series_of
+        self._ids = ids_at(tx.now)
         self._new: list[FiringRecord] = []
         self._events: list[tuple[FiringRecord, ScheduleRecord]] = []
         self._unreadable: dict[str, str] = {}
@@ -84,13 +83,10 @@ class Recorder:
         return record.last_firing in self._unfinished
 
     def add(self, record: ScheduleRecord, policy: Policy, occurrence: Occurrence) -> FiringRecord:
-        time, nominal, missed, skip = occurrence
-        kind = record.kind
-        lane = lanes.lane(policy.priority, record.route)
-        firing = FiringRecord(
-            new_id(self._tx.now), record.id, kind, record.target, time, lane, WAITING, None, nominal, missed
-        )
-        if skip:
+        kind, lane = record.kind, lanes.lane(policy.priority, record.route)
+        firing = FiringRecord(next(self._ids), record.id, kind, record.target, occurrence.time, lane)
+        firing.nominal, firing.missed = occurrence.nominal, occurrence.missed
+        if skip := occurrence.skip:
             firing.state, firing.skip_reason, firing.ended_at = SKIPPED, skip.value, self._tx.now
             if record.last_skip and firings.extend_skip(self._tx, record.last_skip, firing):
                 firing.id = record.last_skip

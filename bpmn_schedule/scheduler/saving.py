@@ -1,7 +1,8 @@
 """What follows when instances are saved or end, and when something is posted to them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import InvalidState, NotFound, quote
 from bpmn_schedule.model import lanes

@@ -61,10 +61,19 @@ class SeriesCache:
             latest = self._latest = (version, CalendarSet(registry.calendars(tx)))
         return latest[1]
 
-    def reader(self, calendars: Callable[[], CalendarSet]) -> Callable[[ScheduleRecord], Series]:
-        """A function from record to series, which asks for the calendars only when one is needed."""
 
-        def series_of(record: ScheduleRecord) -> Series:
-            return (calendars() if record.calendar else _NO_CALENDARS).series(record.timing)
+class SeriesReader:
+    """For one unit of work. It reads the calendars once, and only if a timing needs one."""
 
-        return series_of
+    __slots__ = ("_calendars", "_read")
+
+    def __init__(self, read: Callable[[], CalendarSet]) -> None:
+        self._read = read
+        self._calendars: CalendarSet | None = None
+
+    def calendars(self) -> CalendarSet:
+        self._calendars = self._calendars or self._read()
+        return self._calendars
+
+    def series_of(self, record: ScheduleRecord) -> Series:
+        return (self.calendars() if record.calendar else _NO_CALENDARS).series(record.timing)

@@ -6,9 +6,11 @@ unnest, since `executemany` halves its rate; SQLite and MariaDB get plain rows.
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
+from itertools import chain, repeat
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
 from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, select
 from sqlalchemy.sql.elements import ColumnElement
 from sqlalchemy.types import NullType
@@ -19,66 +21,79 @@ from bpmn_schedule.storage.transaction import Transaction
 Columns = Mapping[str, Sequence[Any]]
 
 _CHUNK = 5000
+_COUNTING = {"preserve_rowcount": True}
 
 
-def columns_of(records: Sequence[object], names: Sequence[str]) -> Columns:
-    return dict(zip(names, zip(*map(attrgetter(*names), records), strict=True), strict=False))
+def _columns_of(records: Sequence[Struct], names: Sequence[str]) -> Columns:
+    fields = records[0].__struct_fields__
+    values = list(chain.from_iterable(map(astuple, records)))
+    return {name: values[index :: len(fields)] for index, name in enumerate(fields) if name in names}
 
 
-def insert_records(tx: Transaction, table: Table, records: Sequence[object], names: Sequence[str]) -> None:
+def insert_records(tx: Transaction, table: Table, records: Sequence[Struct]) -> None:
+    if len(records) == 1:
+        insert_record(tx, table, records[0])
+        return
     for start in range(0, len(records), _CHUNK):
-        insert_rows(tx, table, columns_of(records[start : start + _CHUNK], names))
+        insert_rows(tx, table, _columns_of(records[start : start + _CHUNK], records[0].__struct_fields__))
 
 
-def update_records(tx: Transaction, table: Table, records: Sequence[object], names: Sequence[str]) -> None:
+def insert_record(tx: Transaction, table: Table, record: Struct, *, if_absent: bool = False) -> None:
+    _insert(tx, table, asdict(record), {}, if_absent=if_absent)
+
+
+def update_records(tx: Transaction, table: Table, records: Sequence[Struct], names: Sequence[str]) -> None:
     """Write the named fields of each record to the row with its id."""
     for start in range(0, len(records), _CHUNK):
-        columns = columns_of(records[start : start + _CHUNK], ("id", *names))
-        same, varying = _split(columns)
-        if varying == ["id"]:
-            tx.execute(_update_alike(table, tuple(same)), {"ids": columns["id"], **_parameters(same)})
+        same, varying = _split(_columns_of(records[start : start + _CHUNK], ("id", *names)))
+        if varying.keys() == {"id"}:
+            tx.execute(
+                _update_alike(table, tuple(same)), {"ids": varying["id"], **{f"p_{n}": v for n, v in same.items()}}
+            )
         else:
-            _run(tx, "update", table, columns, same, varying)
+            _run(tx, "update", table, same, varying)
 
 
 def insert_rows(tx: Transaction, table: Table, columns: Columns, *, if_absent: bool = False) -> int:
-    """Returns the driver's count of rows."""
-    if not columns:
-        return 0
-    same, varying = _split(columns)
+    """With `if_absent`, returns the driver's count of rows."""
+    return _insert(tx, table, *_split(columns), if_absent=if_absent) if columns else 0
+
+
+def _insert(tx: Transaction, table: Table, same: dict[str, Any], varying: Columns, *, if_absent: bool) -> int:
     defaults = _defaults(table)
-    same = {name: value for name, value in same.items() if name not in defaults or value != defaults[name]}
-    return _run(tx, "insert_if_absent" if if_absent else "insert", table, columns, same, varying)
+    same = {name: value for name, value in same.items() if value != defaults.get(name, ...)}
+    return _run(tx, "insert_if_absent" if if_absent else "insert", table, same, varying)
 
 
-def _split(columns: Columns) -> tuple[dict[str, Any], list[str]]:
-    same, varying = {}, []
+def _split(columns: Columns) -> tuple[dict[str, Any], Columns]:
+    same, varying = {}, {}
     for name, values in columns.items():
         first = values[0]
         if first == values[-1] and values.count(first) == len(values):
             same[name] = first
         else:
-            varying.append(name)
+            varying[name] = values
     return same, varying
 
 
-def _parameters(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"p_{name}": value for name, value in values.items()}
-
-
-def _run(tx: Transaction, verb: str, table: Table, columns: Columns, same: dict[str, Any], varying: list[str]) -> int:
+def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying: Columns) -> int:
     arrays = tuple(varying) if tx.family == POSTGRES else ()
     scalars = tuple(same) if arrays else (*same, *varying)
-    sql, order = _compile(tx.connection.dialect, tx.family, tx.schema, verb, table, scalars, arrays)
-    sent: Any
-    if tx.family == POSTGRES:
-        sent = _parameters(same | {name: array_literal(columns[name]) for name in arrays})
+    sql, order, positional = _compile(tx.connection.dialect, tx.family, tx.schema, verb, table, scalars, arrays)
+    rows: list[Any]
+    if arrays or not varying:
+        values = same | {name: array_literal(varying[name]) for name in arrays}
+        rows = [tuple(map(values.__getitem__, order))]
     else:
-        sent = list(zip(*(columns[name] for name in order or scalars), strict=True))
-        if not order:
-            names = [f"p_{name}" for name in scalars]
-            sent = [dict(zip(names, row, strict=True)) for row in sent]
-    return tx.connection.exec_driver_sql(sql, sent, {"preserve_rowcount": True}).rowcount
+        rows = list(zip(*(varying.get(name) or repeat(same[name]) for name in order), strict=False))
+    if not positional:
+        rows = [dict(zip(_parameter_names(order), row, strict=True)) for row in rows]
+    return tx.connection.exec_driver_sql(sql, rows, _COUNTING if verb == "insert_if_absent" else None).rowcount
+
+
+@lru_cache(maxsize=1024)
+def _parameter_names(columns: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"p_{name}" for name in columns)
 
 
 @lru_cache
@@ -100,7 +115,8 @@ def _compile(
     table: Table,
     scalars: tuple[str, ...],
     arrays: tuple[str, ...],
-) -> tuple[str, list[str]]:
+) -> tuple[str, tuple[str, ...], bool]:
+    """The SQL, the columns that it takes in order, and whether it takes them by position."""
     values: dict[str, ColumnElement[Any]] = {name: bindparam(f"p_{name}", type_=table.c[name].type) for name in scalars}
     if arrays:
         kinds = [Text() if isinstance(table.c[name].type, String) else table.c[name].type for name in arrays]
@@ -121,4 +137,5 @@ def _compile(
     compiled = statement.compile(
         dialect=dialect, schema_translate_map={None: schema} if schema else None, render_schema_translate=bool(schema)
     )
-    return str(compiled), [name.removeprefix("p_") for name in compiled.positiontup or ()]
+    order = tuple(name.removeprefix("p_") for name in compiled.positiontup or ()) or (*scalars, *arrays)
+    return str(compiled), order, dialect.positional

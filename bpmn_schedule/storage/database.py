@@ -1,12 +1,14 @@
 """The database: its transactions and its time."""
 
+import os
 import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool, event, false
 from sqlalchemy.exc import DBAPIError
@@ -27,6 +29,9 @@ _T = TypeVar("_T")
 _ATTEMPTS = 8
 _TAKE_WRITE_LOCK = tables.setting.update().where(false()).values(value=0)
 _PENDING = "bpmn_schedule.after_commit"
+
+_forkable: "WeakSet[Database]" = WeakSet()
+_inherited: list[object] = []
 
 
 class Clock(Protocol):
@@ -56,6 +61,11 @@ class Database:
         self._reading = self._writing if isinstance(self.engine.pool, StaticPool) else nullcontext()
         self._checked = False
         self._offset = (0, 0)
+        self._can_write_once = self._owns_engine and self.family != SQLITE
+        self._alone: Connection | None = None
+        self._alone_guard = threading.Lock()
+        if self._owns_engine and not isinstance(self.engine.pool, StaticPool):
+            _forkable.add(self)
 
     @property
     def location(self) -> str:
@@ -69,6 +79,8 @@ class Database:
 
     def close(self) -> None:
         if self._owns_engine:
+            with self._alone_guard:
+                self._close_alone()
             self.engine.dispose()
 
     def prepare(self, *, upgrade: bool = False) -> None:
@@ -91,6 +103,49 @@ class Database:
         if tx.after_commit:
             _after_commit_of(tx.connection, tx.after_commit)
         return result
+
+    def write_once(self, work: Callable[[Transaction], _T], again: Callable[[Transaction], _T]) -> _T:
+        """Do work that is one statement. On a server it needs no BEGIN and COMMIT, which would double its time.
+
+        A statement whose connection is lost may have committed, so it is `again` that is then tried.
+        """
+        now = self._known_now()
+        if (
+            now is None
+            or not self._can_write_once
+            or not self._checked
+            or not self._alone_guard.acquire(blocking=False)
+        ):
+            return self.write(work)
+        try:
+            # It is kept open, since taking one from the pool costs a third as much as the statement.
+            self._alone = self._alone or self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+            tx = Transaction(self._alone, self.family, self.schema)
+            tx.now = now
+            result = work(tx)
+        except DBAPIError as error:
+            self._close_alone()
+            if not error.connection_invalidated:
+                raise
+            return self.write(again)
+        finally:
+            self._alone_guard.release()
+        for callback in tx.after_commit:
+            callback()
+        return result
+
+    def _close_alone(self) -> None:
+        alone, self._alone = self._alone, None
+        if alone:
+            # Closing rolls back, which fails if the server has dropped the connection meanwhile.
+            with suppress(DBAPIError):
+                alone.close()
+
+    def _leave_to_parent(self) -> None:
+        """A forked process must not use, or close, the connections of the one that it came from."""
+        _inherited.append((self.engine.pool, self._alone))
+        self.engine.dispose(close=False)
+        self._alone, self._alone_guard = None, threading.Lock()
 
     def work(self, work: Callable[[Transaction], _T], patience: float, *, write: bool = True) -> _T:
         """A worker's transaction: at the database's exact time, and ended by it if left idle for `patience` seconds."""
@@ -178,6 +233,15 @@ class Database:
         if answered - asked < 2000:
             self._offset = (now - answered, asked + 1_000_000)
         return now
+
+
+def _after_fork() -> None:
+    for database in _forkable:
+        database._leave_to_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _connection_of(joinable: object) -> Connection:

@@ -47,9 +47,9 @@ _READ_ONLY = "25006"
 def array_literal(values: Sequence[Any]) -> str:
     """A PostgreSQL array as text. JSON is nearly that already, and far quicker to write than the driver's arrays."""
     with suppress(TypeError):
-        # Bytes, and text with escapes, are spelled differently.
+        # Bytes are spelled differently, and so is every escape but those of a backslash and a quote.
         encoded = orjson.dumps(values).decode()
-        if "\\" not in encoded:
+        if "\\" not in encoded.replace("\\\\", "").replace('\\"', ""):
             return f"{{{encoded[1:-1]}}}"
     return f"{{{','.join(map(_array_item, values))}}}"
 

@@ -1,7 +1,6 @@
 """Reading and writing firings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields
 from itertools import starmap
 from typing import Any, Final
 
@@ -14,7 +13,7 @@ from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing
 from bpmn_schedule.storage.transaction import Transaction
 
-FIELDS: Final = tuple(field.name for field in fields(FiringRecord))
+FIELDS: Final = FiringRecord.__struct_fields__
 _LEASE_FIELDS = ("state", "lease", "worker", "started_at", "instance_id", "parked")
 _OUTCOME_FIELDS = ("state", "lane", "is_last", "instance_id", *FIELDS[FIELDS.index("paused") :])
 
@@ -80,7 +79,7 @@ def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> list[
 
 
 def insert(tx: Transaction, records: Sequence[FiringRecord]) -> None:
-    insert_records(tx, firing, records, FIELDS)
+    insert_records(tx, firing, records)
 
 
 def save_leases(tx: Transaction, records: Sequence[FiringRecord]) -> None:

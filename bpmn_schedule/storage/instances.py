@@ -1,7 +1,6 @@
 """Reading and writing instances, the events that they wait for, and the limits on their number."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import fields
 from itertools import starmap
 from typing import Final
 
@@ -9,13 +8,13 @@ from sqlalchemy import bindparam, func, select
 
 from bpmn_schedule.model.firing import RUNNING
 from bpmn_schedule.model.instance import STARTING, InstanceRecord, awaited_events
-from bpmn_schedule.storage.bulk import columns_of, insert_records, insert_rows, update_records
+from bpmn_schedule.storage.bulk import insert_record, insert_records, insert_rows, update_records
 from bpmn_schedule.storage.dialects import MARIADB, Among
 from bpmn_schedule.storage.tables import firing, instance, instance_limit, wait
 from bpmn_schedule.storage.transaction import Transaction
 
 OVERALL: Final = ""
-FIELDS: Final = tuple(field.name for field in fields(InstanceRecord))
+FIELDS: Final = InstanceRecord.__struct_fields__
 
 SELECT: Final = select(*(instance.c[name] for name in FIELDS))
 _IDS = Among(instance.c.id, "ids")
@@ -69,7 +68,7 @@ def lock_open_started_by(tx: Transaction, firing_ids: Collection[str]) -> set[st
 
 
 def insert(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
-    insert_records(tx, instance, records, FIELDS)
+    insert_records(tx, instance, records)
 
 
 def save(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
@@ -159,7 +158,7 @@ def set_limit(tx: Transaction, process: str, maximum: int | None) -> None:
 
 
 def insert_if_absent(tx: Transaction, record: InstanceRecord) -> None:
-    insert_rows(tx, instance, columns_of([record], FIELDS), if_absent=True)
+    insert_record(tx, instance, record, if_absent=True)
 
 
 def started_by(tx: Transaction, firing_id: str) -> list[InstanceRecord]:

@@ -1,14 +1,13 @@
 """Reading and writing schedules, their keys, and the log of who changed them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Final
 
 from sqlalchemy import bindparam, select
 
-from bpmn_schedule.model.ids import new_ids
+from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.schedule import ACTIVE, PAUSED, ScheduleRecord
 from bpmn_schedule.storage.bulk import insert_records, insert_rows, update_records
 from bpmn_schedule.storage.dialects import MARIADB, Among
@@ -17,7 +16,7 @@ from bpmn_schedule.storage.transaction import Transaction
 
 Key = tuple[str, str]
 
-FIELDS: Final = tuple(field.name for field in fields(ScheduleRecord))
+FIELDS: Final = ScheduleRecord.__struct_fields__
 _CLAIM_FIELDS = FIELDS[: FIELDS.index("lane")]
 _PROGRESS_FIELDS = FIELDS[FIELDS.index("time") : FIELDS.index("lane")]
 
@@ -58,7 +57,7 @@ def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> list[
 
 def lock_due(tx: Transaction, lane: str, most: int) -> list[ScheduleRecord]:
     """Due schedules that no other worker holds, with only the fields that a claim needs."""
-    return list(starmap(ScheduleRecord, tx.execute(_DUE, {"lane": lane, "now": tx.now, "most": most}).all()))
+    return list(starmap(ScheduleRecord, tx.tuples(_DUE, {"lane": lane, "now": tx.now, "most": most})))
 
 
 def lock_owned(tx: Transaction, owners: Collection[str]) -> list[ScheduleRecord]:
@@ -76,7 +75,7 @@ def details(tx: Transaction, ids: Collection[str]) -> dict[str | None, tuple[str
 
 
 def insert(tx: Transaction, records: Sequence[ScheduleRecord]) -> None:
-    insert_records(tx, schedule, records, FIELDS)
+    insert_records(tx, schedule, records)
 
 
 def save(tx: Transaction, records: Sequence[ScheduleRecord]) -> None:
@@ -146,7 +145,7 @@ def log_changes(tx: Transaction, changes: Sequence[tuple[str, str, str | None]])
     if changes:
         ids, whats, actors = zip(*changes, strict=True)
         columns = {"schedule_id": ids, "what": whats, "actor": actors}
-        insert_rows(tx, change, {"id": new_ids(tx.now, len(ids)), "time": [tx.now] * len(ids), **columns})
+        insert_rows(tx, change, {"id": [new_id(tx.now) for _ in ids], "time": [tx.now] * len(ids), **columns})
 
 
 def changes(tx: Transaction, id: str, most: int) -> Sequence[tuple[int, str, str | None]]:

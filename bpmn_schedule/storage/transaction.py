@@ -1,6 +1,6 @@
 """A transaction, ours or the caller's, and the time at which it acts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable
@@ -22,6 +22,11 @@ class Transaction:
         self, statement: Executable, parameters: Mapping[str, Any] | None = None
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters, execution_options=self._options)
+
+    def tuples(self, statement: Executable, parameters: Mapping[str, Any]) -> Sequence[Any]:
+        """The driver's own rows, for a large result whose types need no conversion."""
+        with self.execute(statement, parameters) as result:
+            return result.cursor.fetchall()
 
     def require_fresh_reads(self) -> None:
         """Refuse a caller's snapshot, which would hide the instances and firings that others have just committed.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec import Struct
+
 from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.instance import InstanceRecord
 from bpmn_schedule.scheduler.draft import Draft
@@ -19,8 +21,7 @@ class Outcome(Enum):
     INTERRUPTED = auto()
 
 
-@dataclass(slots=True)
-class Job:
+class Job(Struct):
     firing: FiringRecord
     data: str | None = None
     policy: str | None = None

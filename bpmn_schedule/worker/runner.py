@@ -4,9 +4,10 @@ import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.model import lanes

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import CONTINUE, EVENT, START
