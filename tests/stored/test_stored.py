@@ -1,0 +1,132 @@
+"""A database that an earlier release left on 3 March 2027 opens, and carries on. `writer.py` says what it holds."""
+
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from bpmn_schedule import Scheduler, Worker
+from bpmn_schedule.host import Host
+from bpmn_schedule.testing import ManualClock
+
+ROME = ZoneInfo("Europe/Rome")
+TIMINGS = ("simple", "cron", "recurrence", "business-day", "fixed-delay", "hopex")
+STATES = ("active", "paused", "completed", "cancelled")
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "stored.db")) as database:
+        database.executescript(f"PRAGMA synchronous = OFF; {Path(__file__).with_name('0001.sql').read_text('utf-8')}")
+    url = f"sqlite:///{tmp_path}/stored.db"
+    Scheduler.migrate(url)
+    with Scheduler(url, clock=ManualClock("2027-03-03 12:00")) as scheduler:
+        yield scheduler
+
+
+@pytest.fixture
+def called():
+    return []
+
+
+@pytest.fixture
+def host(scheduler, called):
+    return Host(scheduler, {"bank/Book": lambda: called.append("book"), "bank/Pay": lambda: called.append("pay")})
+
+
+def test_schedules_of_every_timing_keep_their_state_and_carry_on(scheduler, worker):
+    keys = {f"{timing} {state}": state for timing in TIMINGS for state in STATES}
+    assert {key: (scheduler.get(key).state, scheduler.get(key).fired) for key in keys} == {
+        key: (state, 1) for key, state in keys.items()
+    }
+    assert [change.by for change in scheduler.changes("cron paused", 1)] == ["operator"]
+    fired = defaultdict(list)
+
+    @scheduler.task("note")
+    def note(firing):
+        assert firing.memory["runs"] == firing.number - 1
+        firing.memory["runs"] += 1
+        fired[scheduler.get(firing.schedule_id).key].append(f"{firing.scheduled_time.astimezone(ROME):%d/%m %H:%M}")
+
+    worker.run_until("2027-03-12 14:00")
+    for timing in TIMINGS:
+        scheduler.resume(f"{timing} paused")
+    worker.run_until("2027-04-01 12:00")
+
+    # The stored calendar closes 15 March, and its base Easter Monday, the 29th. Summer time begins on the 28th.
+    assert fired == {
+        "simple active": ["08/03 09:00", "15/03 09:00", "22/03 09:00", "29/03 09:00"],
+        "simple paused": ["12/03 15:00", "19/03 15:00", "26/03 15:00"],
+        "cron active": ["08/03 10:00", "16/03 10:00", "22/03 10:00", "30/03 10:00"],
+        "cron paused": ["16/03 10:00", "22/03 10:00", "30/03 10:00"],
+        "recurrence active": ["15/03 11:00", "29/03 11:00"],
+        "recurrence paused": ["15/03 11:00", "29/03 11:00"],
+        "business-day active": ["01/04 12:00"],
+        "business-day paused": ["01/04 12:00"],
+        "fixed-delay active": ["10/03 08:00", "19/03 08:00", "28/03 08:00"],
+        "fixed-delay paused": ["12/03 15:00", "21/03 15:00", "30/03 15:00"],
+        "hopex active": ["22/03 13:00"],
+        "hopex paused": ["22/03 13:00"],
+    }
+    assert (scheduler.get("simple active").state, scheduler.get("simple paused").remaining) == ("completed", 1)
+
+
+def test_the_queue_drains_in_order_under_its_limit(scheduler, host, worker):
+    assert [(each.number, each.reason) for each in scheduler.queue(process="close")] == [(2, "limit"), (3, "limit")]
+    for number in (1, 2, 3):
+        (holder,) = host.instances(process="close", state="running")
+        assert holder.data["firing"]["number"] == number
+        host.complete_task(holder.id, "approve")
+        worker.run_due()
+    assert [each.state for each in host.instances(process="close")] == ["completed"] * 3
+
+
+def test_waiting_instances_get_their_events_and_timers(host, worker):
+    worker.run_until("2027-03-15 06:59")
+    (dunning,), (trial,) = host.instances(process="dunning"), host.instances(process="trial")
+    assert (dunning.data["reminders"], trial.state) == ([1, 2, 3], "running")
+
+    host.send("paid", to=dunning.id)
+    worker.run_until("2027-03-15 07:00")
+    trial = host.instance(trial.id)
+    assert (host.instance(dunning.id).state, trial.state, trial.data["plan"]) == ("completed", "completed", "gold")
+
+    worker.run_until("2027-03-21")
+    (report,) = host.instances(process="report")
+    assert report.data["firing"]["scheduled_time"] == "2027-03-20T06:00:00+00:00"
+
+
+def test_a_failed_instance_goes_on_from_its_last_save(host, worker, called):
+    (payout,) = host.instances(state="failed")
+    worker.run_until("2027-03-03 12:05")
+    assert (host.instance(payout.id).state, called) == ("completed", ["pay"])
+
+
+def test_a_failed_firing_waits_for_a_retry_with_its_typed_data(scheduler, worker, called):
+    scheduler.task("charge")(lambda firing: called.append(firing.data))
+    worker.run_due()
+    (failed,) = scheduler.firings(state="failed")
+    assert (failed.error, called) == ("ConnectionError: the bank is down", [])
+    scheduler.retry(failed)
+    worker.run_due()
+    assert called == [{"amount": Decimal("19.90"), "due": date(2027, 3, 1)}]
+
+
+def test_a_dead_workers_firing_runs_again(scheduler, worker):
+    (running,), ran = scheduler.firings(state="running"), []
+    scheduler.task("interrupted")(lambda firing: ran.append(firing.id))
+    worker.run_until("2027-03-03 12:05")
+    assert ran == [running.id]
+
+
+def test_a_subscriber_is_waited_for(scheduler, host, worker):
+    worker.run_until("2027-03-06")
+    heard = []
+    scheduler.event("audit").connect(lambda firing: heard.append(firing.payload), name="auditor")
+    Worker(scheduler, host).run_due()
+    assert heard == ["Q1"]
