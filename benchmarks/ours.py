@@ -35,12 +35,13 @@ def serve(url: str, ready: Callable[[], object], stop: threading.Event) -> None:
         stop.wait()
 
 
-def create_bulk(url: str, jobs: int) -> float:
+def create_bulk(url: str, jobs: int, *, timed: bool = True) -> float:
+    """All are due at once. With `timed`, each has a time of its own."""
     with Scheduler(url) as scheduler:
         now = datetime.now(UTC)
         return jobs / seconds(
             lambda: scheduler.create_many(
-                (Simple(now + timedelta(microseconds=n)), Task("job", n)) for n in range(jobs)
+                (Simple(now + timedelta(microseconds=n) if timed else None), Task("job", n)) for n in range(jobs)
             )
         )
 

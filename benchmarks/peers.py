@@ -43,8 +43,9 @@ def create(bench: Bench) -> None:
     on = partial(_on, bench.new_database)
     own, theirs = bench.medians(on(ours.create_singly, 5000), on(aps.create_singly, 5000))
     at_least("create, one per transaction", own, "APScheduler", theirs, 2)
-    own, theirs = bench.medians(on(ours.create_bulk, 50_000), on(pgq.create_bulk, 50_000))
-    at_least("create 50,000 in bulk", own, "PgQueuer", theirs, 1.5)
+    for timed, when in ((False, "all due now"), (True, "each with its own time")):
+        own, theirs = bench.medians(*(on(partial(side.create_bulk, timed=timed), 50_000) for side in (ours, pgq)))
+        at_least(f"create 50,000 in bulk, {when}", own, "PgQueuer", theirs, 1.5)
 
 
 def instances(bench: Bench) -> None:

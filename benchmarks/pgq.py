@@ -56,14 +56,14 @@ def install(url: str) -> str:
     return url
 
 
-def create_bulk(url: str, jobs: int) -> float:
+def create_bulk(url: str, jobs: int, *, timed: bool = False) -> float:
     async def create(queries: Queries) -> float:
         began = time.perf_counter()
         await queries.enqueue(
             ["job"] * jobs,
             [str(n).encode() for n in range(jobs)],
             [0] * jobs,
-            [timedelta(microseconds=n) for n in range(jobs)],
+            [timedelta(microseconds=n) for n in range(jobs)] if timed else None,
         )
         return jobs / (time.perf_counter() - began)
 

@@ -51,13 +51,14 @@ class Codec:
         if len(encoded) > MAX_DATA_BYTES:
             problem = f"is over the limit of {MAX_DATA_BYTES:,}. Store the data elsewhere and pass its id."
             raise invalid(parameter, f"{len(encoded):,} bytes", problem)
+        text = encoded.decode()
         # orjson writes NaN and infinity as null without a word.
-        if b"null" in encoded and not _is_finite(value):
+        if "null" in text and not _is_finite(value):
             raise invalid(parameter, value, "holds NaN or infinity, which JSON lacks. Use None or text.")
-        if b'"$type"' in encoded and self._looks_tagged(value):
+        if '"$type"' in text and self._looks_tagged(value):
             problem = 'holds a dict of just "$type" and "value", which would be read back as that type. Rename a key.'
             raise invalid(parameter, value, problem)
-        return encoded.decode()
+        return text
 
     def _looks_tagged(self, value: object) -> bool:
         if isinstance(value, dict):

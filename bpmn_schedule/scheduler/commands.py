@@ -26,6 +26,8 @@ from bpmn_schedule.timing.values import read_integer
 
 _T = TypeVar("_T")
 
+_PART = 1000
+
 Reference = Schedule | str
 
 
@@ -40,6 +42,9 @@ class Options(TypedDict, total=False):
     retry: Retry | int | str | dict[str, Any] | None
     lifetime: str | None
     if_exists: str | None
+
+
+Entry = tuple[Timing | str, Action] | tuple[Timing | str, Action, Options]
 
 
 class Commands(ABC):
@@ -86,26 +91,35 @@ class Commands(ABC):
 
     def create_many(
         self,
-        entries: Iterable[tuple[Timing | str, Action] | tuple[Timing | str, Action, Options]],
+        entries: Iterable[Entry],
         *,
         connection: "Joinable | None" = None,
         **options: Unpack[Options],
     ) -> list[Schedule]:
         """Store all of them or none. An entry's own options, if it has any, go before those given for all."""
-        codec, caller, shared = self.core.codec, self.caller, dict(options)
-        requests = []
-        for entry in entries:
-            match entry:
-                case timing, action:
-                    requests.append(Request(codec, caller, timing, action, shared))
-                case timing, action, dict(own):
-                    requests.append(Request(codec, caller, timing, action, shared | own))
-                case _:
-                    raise invalid("entry", entry, "is not (timing, action) or (timing, action, options).")
-        return list(filter(None, self._apply(partial(self._create_all, requests, caller), connection)))
+        # They are gathered first, so that none of the caller's code runs inside the transaction.
+        return list(filter(None, self._create_many(list(entries), dict(options), connection)))
+
+    def _create_many(
+        self, entries: list[Entry], options: dict[str, Any], connection: "Joinable | None"
+    ) -> list[Schedule | None]:
+        requests = self._requests(entries, options)
+        return self._apply(partial(self._create_all, requests, self.caller), connection)
 
     def _create_all(self, requests: list[Request], caller: Caller, ledger: Ledger) -> list[Schedule | None]:
         return defining.create(ledger, requests, caller)
+
+    def _requests(self, entries: list[Entry], options: dict[str, Any]) -> list[Request]:
+        codec, caller, requests = self.core.codec, self.caller, []
+        for entry in entries:
+            match entry:
+                case timing, action:
+                    requests.append(Request(codec, caller, timing, action, options))
+                case timing, action, dict(own):
+                    requests.append(Request(codec, caller, timing, action, options | own))
+                case _:
+                    raise invalid("entry", entry, "is not (timing, action) or (timing, action, options).")
+        return requests
 
     def get(
         self, schedule: Reference, *, instance: str | None = None, connection: "Joinable | None" = None
@@ -253,6 +267,25 @@ class Acting(Commands):
             return Schedule(stored[0], self.core.codec, created=True) if stored else insert(tx)
 
         return self.core.database.write_once(insert, insert_unless_done)
+
+    def _create_many(
+        self, entries: list[Entry], options: dict[str, Any], connection: "Joinable | None"
+    ) -> list[Schedule | None]:
+        """In parts, so that the database writes one while Python works out the next. In the caller's own transaction
+        nothing is written until all is known to be good, since the caller may catch the error and commit.
+        """
+        if connection is not None or self._connection is not None:
+            return super()._create_many(entries, options, connection)
+
+        def work(tx: Transaction) -> list[Schedule | None]:
+            created = []
+            for start in range(0, len(entries), _PART):
+                ledger = Ledger(self.core, tx.now, tx)
+                created += defining.create(ledger, self._requests(entries[start : start + _PART], options), self.caller)
+                ledger.flush()
+            return created
+
+        return self.core.database.write(work)
 
     def transact(self, work: Callable[[Ledger], _T], connection: "Joinable | None" = None) -> _T:
         """For hosts: several changes in one transaction."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -32,11 +32,19 @@ from bpmn_schedule.scheduler.request import LABELS, Caller, Request, read_timing
 from bpmn_schedule.scheduler.series import calendar_id
 from bpmn_schedule.scheduler.signals import announce
 from bpmn_schedule.storage import firings
-from bpmn_schedule.timing import Series, Timing, parse_timing
+from bpmn_schedule.timing import Position, Series, Timing, parse_timing
 
 # What a schedule keeps of its timing when it is given one of another kind.
 KEPT_FIELDS = ("timezone", "calendar", "roll", "end_time")
 _DATA_FIELDS = {EVENT: "payload", START: "inputs", TASK: "data"}
+
+
+class _Shared(NamedTuple):
+    """What one call need work out only once, however many of its schedules share it."""
+
+    startable: set[tuple[str, str | None]]
+    # The shape, calendar, first position and count of each timing.
+    beginnings: dict[str, tuple[str, str | None, Position, int | None]]
 
 
 def create(ledger: Ledger, requests: Sequence[Request], caller: Caller) -> list[Schedule | None]:
@@ -45,8 +53,8 @@ def create(ledger: Ledger, requests: Sequence[Request], caller: Caller) -> list[
         request.id = request.id or next(ids)
     if keys := {request.key: request.id for request in reversed(requests) if request.key and request.timing}:
         ledger.reserve(keys)
-    startable: set[tuple[str, str | None]] = set()
-    results = [_create(ledger, request, caller, startable) for request in requests]
+    shared = _Shared(set(), {})
+    results = [_create(ledger, request, caller, shared) for request in requests]
     if ledger.tx is not None:
         announce(ledger.tx, ledger.core.signals.schedule_created, lambda: [s for s in results if s and s.created])
     return results
@@ -58,9 +66,7 @@ def is_one_insert(core: Core, request: Request) -> bool:
     return not looks and request.timing is not None and request.timing.calendar is None
 
 
-def _create(
-    ledger: Ledger, request: Request, caller: Caller, startable: set[tuple[str, str | None]]
-) -> Schedule | None:
+def _create(ledger: Ledger, request: Request, caller: Caller, shared: _Shared) -> Schedule | None:
     holder = None
     if request.key and (request.timing is None or ledger.keys[request.key] != request.id):
         holder = ledger.holder(request.key)
@@ -70,9 +76,12 @@ def _create(
     if holder and not _is_finished(ledger, holder, caller):
         return _create_again(ledger, request, request.timing, holder, caller)
 
-    route = _check_action(ledger, request, caller, startable)
-    series, policy = _series(ledger, request.timing), load_policy(request.policy)
-    calendar = request.timing.calendar
+    route, policy = _check_action(ledger, request, caller, shared.startable), load_policy(request.policy)
+    if (beginning := shared.beginnings.get(request.timing_text)) is None:
+        series, calendar = _series(ledger, request.timing), request.timing.calendar
+        beginning = shape_of(series), calendar and calendar_id(calendar), series.first(ledger.now), series.count
+        shared.beginnings[request.timing_text] = beginning
+    shape, calendar, position, count = beginning
     record = ScheduleRecord(
         request.id,
         request.kind,
@@ -81,11 +90,11 @@ def _create(
         request.data,
         route,
         request.timing_text,
-        shape_of(series),
-        calendar and calendar_id(calendar),
+        shape,
+        calendar,
         request.policy,
-        *series.first(ledger.now),
-        series.count,
+        *position,
+        count,
     )
     record.lane, record.created_at = _lane(record, policy.priority), ledger.now
     record.name, record.linked_resource, record.process = request.name, request.linked_resource, request.process

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection
 from functools import partial
-from operator import attrgetter
 
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import EVENT, START, TASK
@@ -25,7 +24,6 @@ _log = logging.getLogger("bpmn_schedule")
 
 # How many times one pass records, so that a backlog is shared out and does not hold up other schedules.
 _BACKLOG = 2000
-_DUE_THEN_CREATED = attrgetter("due", "id")
 
 
 class Recorder:
@@ -60,8 +58,7 @@ class Recorder:
 
     def record_due(self) -> None:
         now, most = self._tx.now, max(1, _BACKLOG // len(self._records))
-        # Firings of one time queue in the order of their ids, which must be that of their schedules' creation.
-        for record in sorted(self._records, key=_DUE_THEN_CREATED):
+        for record in self._records:
             previous = record.last_firing
             busy_since = made_by(previous) if previous and previous in self._unfinished else None
             try:
@@ -117,10 +114,16 @@ class Recorder:
         return firing
 
     def write(self) -> None:
-        core, tx = self._core, self._tx
-        schedules.save_progress(tx, [record for record in self._records if record.id not in self._unreadable])
+        self.write_schedules()
+        self.write_firings()
+
+    def write_schedules(self) -> None:
+        schedules.save_progress(self._tx, [record for record in self._records if record.id not in self._unreadable])
         for id, error in self._unreadable.items():
-            schedules.park(tx, id, error)
+            schedules.park(self._tx, id, error)
+
+    def write_firings(self) -> None:
+        core, tx = self._core, self._tx
         if self._events:
             broadcaster = Broadcaster(core, tx, {firing.target for firing, _ in self._events})
             for firing, record in self._events:

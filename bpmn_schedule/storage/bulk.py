@@ -21,6 +21,7 @@ from bpmn_schedule.storage.transaction import Transaction
 Columns = Mapping[str, Sequence[Any]]
 
 _CHUNK = 5000
+_WORTH_OVERLAPPING = 200
 _COUNTING = {"preserve_rowcount": True}
 
 
@@ -78,17 +79,38 @@ def _split(columns: Columns) -> tuple[dict[str, Any], Columns]:
 
 def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying: Columns) -> int:
     arrays = tuple(varying) if tx.family == POSTGRES else ()
-    scalars = tuple(same) if arrays else (*same, *varying)
-    sql, order, positional = _compile(tx.connection.dialect, tx.family, tx.schema, verb, table, scalars, arrays)
+    shape = (tx.family, tx.schema, verb, table, tuple(same) if arrays else (*same, *varying), arrays)
+    values = same | {name: array_literal(varying[name]) for name in arrays} if arrays else same
+    # Only now, with the values ready, is the statement before this one waited for.
+    connection = tx.connection
+    if (
+        arrays
+        and verb != "insert_if_absent"
+        and len(varying[arrays[0]]) >= _WORTH_OVERLAPPING
+        and _send(tx, shape, values)
+    ):
+        return 0
+    sql, order, positional = _compile(connection.dialect, *shape)
     rows: list[Any]
     if arrays or not varying:
-        values = same | {name: array_literal(varying[name]) for name in arrays}
         rows = [tuple(map(values.__getitem__, order))]
     else:
         rows = list(zip(*(varying.get(name) or repeat(same[name]) for name in order), strict=False))
     if not positional:
         rows = [dict(zip(_parameter_names(order), row, strict=True)) for row in rows]
-    return tx.connection.exec_driver_sql(sql, rows, _COUNTING if verb == "insert_if_absent" else None).rowcount
+    return connection.exec_driver_sql(sql, rows, _COUNTING if verb == "insert_if_absent" else None).rowcount
+
+
+def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any]) -> bool:
+    """Start a statement without waiting for it, where the driver allows and the transaction is our own."""
+    if tx.joined or tx.connection.dialect.driver != "psycopg":
+        return False
+    from bpmn_schedule.storage import sending
+
+    if sending.can_send(tx.connection):
+        sql, order, _ = _compile(sending.DIALECT, *shape)
+        tx.sent = sending.Sent(tx.connection, sql, map(values.__getitem__, order))
+    return tx.sent is not None
 
 
 @lru_cache(maxsize=1024)

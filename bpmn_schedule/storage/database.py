@@ -161,7 +161,10 @@ class Database:
                 with self._writing if write else self._reading, self._committed_reads.connect() as connection:
                     tx = Transaction(connection, self.family, self.schema)
                     with self._begun(tx, write=write, patience=patience):
-                        result = work(tx)
+                        try:
+                            result = work(tx)
+                        finally:
+                            tx.wait()
                         committing = write
                         connection.commit()
                 break

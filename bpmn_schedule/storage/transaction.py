@@ -1,22 +1,37 @@
 """A transaction, ours or the caller's, and the time at which it acts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, CursorResult, Executable
 
 from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.storage.dialects import POSTGRES, POSTGRES_ISOLATION
 
+if TYPE_CHECKING:
+    from bpmn_schedule.storage.sending import Sent
+
 
 class Transaction:
-    __slots__ = ("_options", "after_commit", "connection", "family", "joined", "now", "schema")
+    __slots__ = ("_connection", "_options", "after_commit", "family", "joined", "now", "schema", "sent")
 
     def __init__(self, connection: Connection, family: str, schema: str | None, *, joined: bool = False) -> None:
-        self.connection, self.family, self.schema, self.joined = connection, family, schema, joined
+        self._connection, self.family, self.schema, self.joined = connection, family, schema, joined
         self._options = {"schema_translate_map": {None: schema}} if schema else None
         self.now = 0
         self.after_commit: list[Callable[[], object]] = []
+        self.sent: Sent | None = None
+
+    @property
+    def connection(self) -> Connection:
+        self.wait()
+        return self._connection
+
+    def wait(self) -> None:
+        """Let a statement that was sent without waiting finish, and raise its error if it has one."""
+        if sent := self.sent:
+            self.sent = None
+            sent.wait()
 
     def execute(
         self, statement: Executable, parameters: Mapping[str, Any] | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from heapq import heapify, heappop, heappush, merge
+from operator import attrgetter
 
 from bpmn_schedule.model.firing import RUNNING, FiringRecord
 from bpmn_schedule.model.ids import new_id
@@ -19,6 +20,10 @@ from bpmn_schedule.worker.job import Job
 def queue_place(firing: FiringRecord) -> tuple[int, int, str]:
     """Queue order: higher priority, then earlier time, then creation."""
     return -read_lane(firing.lane).priority, firing.scheduled_time, firing.id
+
+
+# A large claim is recorded in parts, so that the database writes one while Python works out the next.
+_PART = 700
 
 
 class Claim:
@@ -43,16 +48,18 @@ class Claim:
 
     def take_schedules(self, lane: str, most: int, *, run: bool) -> int:
         """Record the due firings of a lane's schedules. With `run`, those that may run are born leased."""
-        records = schedules.lock_due(self._tx, lane, most)
-        if records:
-            recorder = Recorder(self._core, self._tx, records)
+        # Firings of one time queue in the order of their ids, which must be that of their schedules' creation.
+        records = sorted(schedules.lock_due(self._tx, lane, most), key=attrgetter("due", "id"))
+        for start in range(0, len(records), _PART):
+            recorder = Recorder(self._core, self._tx, records[start : start + _PART])
             recorder.record_due()
+            recorder.write_schedules()
             if run:
                 lease = self._lease
                 self.jobs += [
                     Job(lease(firing), s.data, s.policy, s.shape, s.memory) for firing, s in recorder.runnable
                 ]
-            recorder.write()
+            recorder.write_firings()
         return len(records)
 
     def take_firings(self, lane: str, most: int) -> int:
