@@ -59,6 +59,9 @@ def _open_server(url: URL, family: str) -> Engine:
             "keepalives_count": 3,
             "tcp_user_timeout": 30_000,
         }
+    else:
+        # PyMySQL has no keepalives. This is well above the longest wait for a lock.
+        arguments["read_timeout"] = 300
     return create_engine(
         url,
         isolation_level="READ COMMITTED",

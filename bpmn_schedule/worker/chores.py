@@ -1,26 +1,19 @@
 """What a worker does besides firing: announcing itself, keeping figures, cleaning up and reconciling."""
 
-import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
 
-from bpmn_schedule.errors import NotFound
 from bpmn_schedule.model.firing import DONE, RUNNING, WAITING, FiringRecord
 from bpmn_schedule.model.ids import new_id
-from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.scheduler import Scheduler
-from bpmn_schedule.storage import cleanup, instances, listings, registry
+from bpmn_schedule.storage import cleanup, listings, registry
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.adapter import HostAdapter
 from bpmn_schedule.worker.holdings import Holdings
-
-_log = logging.getLogger("bpmn_schedule")
+from bpmn_schedule.worker.reconciler import Reconciler
 
 _MINUTE = 60_000_000
 _PRESENCE = 10_000_000
 _SWEEP = 60 * _MINUTE
-_RECONCILE_PAGE = 500
 _DEPTH_CAP = 100_000
 
 
@@ -35,14 +28,14 @@ class Chores:
         name: str,
         routes: Callable[[], list[str]],
     ) -> None:
-        self._scheduler, self._host, self._holdings, self._name, self._routes = scheduler, host, holdings, name, routes
+        self._holdings, self._name, self._routes = holdings, name, routes
+        self._reconciler = Reconciler(scheduler, host) if host and type(host).ended is not HostAdapter.ended else None
         self._figures = registry.Figures()
         self._present: registry.WorkerRecord | None = None
         self._depth_time = 0
         self._sweeps: list[cleanup.Sweep] = []
         self._swept_to = ""
-        self._last_sweep = self._next_sweep = self._next_reconcile = 0
-        self._reconciled_to = ""
+        self._last_sweep = self._next_sweep = 0
 
     def count(self, settled: Sequence[FiringRecord], failed: int) -> None:
         figures = self._figures
@@ -84,15 +77,14 @@ class Chores:
             self._figures, self._present = registry.Figures(), None
 
     def tidy(self, now: int, *, eager: bool) -> bool:
-        """Do one piece of what is due, and return whether more is left. `eager` sweeps whenever time has moved."""
+        """Do one piece of what is due, and return whether more is left. `eager` is for a worker that will not stay."""
         if not self._sweeps and now >= (self._last_sweep + _MINUTE if eager else self._next_sweep):
             self._sweeps, self._last_sweep = list(cleanup.SWEEPS), now
         if self._sweeps:
             self._sweeps, self._swept_to = self._holdings.transact(self._sweep)
-        if self._host and (self._reconciled_to or now >= self._next_reconcile):
-            self._reconcile(self._host)
-            self._next_reconcile = now + self._host.ended_interval // MICROSECOND
-        return bool(self._sweeps or self._reconciled_to)
+        if self._reconciler:
+            self._reconciler.reconcile_if_due(now, wait=eager)
+        return bool(self._sweeps)
 
     def _sweep(self, tx: Transaction) -> tuple[list[cleanup.Sweep], str]:
         """Returns the sweeps that are left, and where the first of them goes on."""
@@ -102,20 +94,3 @@ class Chores:
             if (stopped := sweep(tx, tx.now - retention, "" if index else self._swept_to)) is not None:
                 return self._sweeps[index:], stopped
         return [], ""
-
-    def _reconcile(self, host: HostAdapter) -> None:
-        """End the instances whose end the host never reported, since each would hold its slot for ever."""
-        if type(host).ended is HostAdapter.ended:
-            return
-        ids = self._holdings.transact(
-            partial(instances.open_after, after=self._reconciled_to, most=_RECONCILE_PAGE), write=False
-        )
-        self._reconciled_to = ids[-1] if len(ids) == _RECONCILE_PAGE else ""
-        try:
-            ended = host.ended(ids) if ids else ()
-        except Exception:
-            _log.exception("The host could not say which instances have ended.")
-            return
-        for id in ended:
-            with suppress(NotFound):
-                self._scheduler.instances.end(id)

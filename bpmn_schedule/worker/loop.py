@@ -1,5 +1,6 @@
 """One pass of a worker: settle what has finished, then claim more."""
 
+import logging
 import threading
 import time
 from functools import partial
@@ -17,6 +18,8 @@ from bpmn_schedule.worker.holdings import Holdings
 from bpmn_schedule.worker.job import Job, Outcome
 from bpmn_schedule.worker.pool import Pool
 from bpmn_schedule.worker.survey import Survey, survey, take
+
+_log = logging.getLogger("bpmn_schedule")
 
 _LARGEST_BATCH = 2000
 # A batch is sized to take about this long, so that a worker hoards nothing that others could be running.
@@ -82,8 +85,11 @@ class Loop:
         return moved > 0
 
     def _look(self) -> Survey:
-        self.seen = self._holdings.transact(partial(survey, handlers=self._handlers, host=self._host), write=False)
-        return self.seen
+        seen = self._holdings.transact(partial(survey, handlers=self._handlers, host=self._host), write=False)
+        if seen.host_error and not self.seen.host_error:
+            _log.error("The host cannot say which processes it has, so their work waits.", exc_info=seen.host_error)
+        self.seen = seen
+        return seen
 
     def _record(self, seen: Survey, claim: Claim, tx: Transaction) -> int:
         moved = firings.end_backoffs(tx) if seen.retries_due else 0

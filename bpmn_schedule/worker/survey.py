@@ -12,6 +12,7 @@ from bpmn_schedule.scheduler.admission import glance_at_room
 from bpmn_schedule.scheduler.broadcast import HOST
 from bpmn_schedule.scheduler.handlers import Handlers
 from bpmn_schedule.storage import leases
+from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.adapter import HostAdapter
 from bpmn_schedule.worker.claim import Claim, queue_place
@@ -37,6 +38,8 @@ class Survey:
     retries_due: bool = False
     leases_expired: bool = False
     next_time: int | None = None
+    # The host could not say what it runs. Its work waits, and the rest goes on.
+    host_error: Exception | None = None
 
 
 def survey(tx: Transaction, handlers: Handlers, host: HostAdapter | None) -> Survey:
@@ -55,7 +58,13 @@ def survey(tx: Transaction, handlers: Handlers, host: HostAdapter | None) -> Sur
             found.sources.append(Source(-lane.priority, time, text, True))
 
     registered: dict[str, Collection[str]] = {TASK: handlers.tasks, SUBSCRIBER: handlers.subscribers}
-    routes = _routes_of_host(tx, host, [read_lane(text) for text in heads.firings]) if host else set()
+    routes: set[str] = set()
+    try:
+        routes = _routes_of_host(tx, host, [read_lane(text) for text in heads.firings]) if host else routes
+    except Exception as error:
+        if is_outage(error):
+            raise
+        found.host_error = error
     for text, time in heads.firings.items():
         lane = read_lane(text)
         if lane.route in routes or lane.name in registered.get(lane.family, ()):

@@ -3,7 +3,7 @@
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, create_engine, inspect
+from sqlalchemy import MetaData, create_engine, event, inspect
 
 from bpmn_schedule import Scheduler, Simple, StartProcess, StorageError, Task, Worker
 from bpmn_schedule.host import Host
@@ -79,3 +79,19 @@ def test_tenants_on_one_engine_share_nothing(blank_url, clock):
 def test_sqlite_has_no_tenants():
     with pytest.raises(StorageError, match="one file per tenant"):
         Scheduler("sqlite://", schema="tenant")
+
+
+def test_a_first_set_up_that_is_cut_short_is_finished_by_the_next(blank_url):
+    engine = create_engine(blank_url)
+
+    @event.listens_for(engine, "before_cursor_execute")
+    def crash(connection, cursor, statement, *_):
+        if "CREATE TABLE" in statement and "bpmn_schedule_wait" in statement:
+            raise RuntimeError("crash")
+
+    with pytest.raises(RuntimeError):
+        Scheduler(engine)
+    engine.dispose()
+    with Scheduler(blank_url) as scheduler:
+        scheduler.set_limit(1)
+        assert [limit.maximum for limit in scheduler.limits()] == [1]

@@ -1,0 +1,102 @@
+"""The quick ways of writing keep the promises of the ordinary one."""
+
+import os
+
+import pytest
+from sqlalchemy import event
+from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
+
+from bpmn_schedule import InvalidSchedule, Scheduler, Simple, Task
+from bpmn_schedule.storage import schedules
+from bpmn_schedule.storage.dialects import is_outage
+
+servers = pytest.mark.parametrize("backend", ["postgres", "mariadb"])
+postgres_only = pytest.mark.parametrize("backend", ["postgres"])
+
+
+def data_of(scheduler):
+    return [schedule.action.data for schedule in scheduler.schedules()]
+
+
+@servers
+def test_a_lone_create_is_committed_when_it_returns(scheduler, url):
+    scheduler.create(Simple(), Task("job", 1))
+    with Scheduler(url) as other:
+        assert data_of(other) == [1]
+
+
+@servers
+def test_a_lone_create_outlives_a_dropped_connection(scheduler, backend, request):
+    scheduler.create(Simple(), Task("job", 1))
+    request.getfixturevalue(backend).drop_connections()
+    scheduler.create(Simple(), Task("job", 2))
+    assert data_of(scheduler) == [1, 2]
+
+
+@servers
+def test_a_lone_create_whose_answer_is_lost_is_not_doubled(scheduler):
+    @event.listens_for(scheduler.engine, "after_cursor_execute", once=True)
+    def lose_the_answer(*_):
+        raise OperationalError("INSERT", None, OSError(), connection_invalidated=True)
+
+    created = scheduler.create(Simple(), Task("job", 1))
+    assert [schedule.id for schedule in scheduler.schedules()] == [created.id]
+
+
+def test_a_late_mistake_undoes_the_parts_already_written(scheduler):
+    entries = [(Simple(), Task("job", number)) for number in range(3500)]
+    with pytest.raises(InvalidSchedule):
+        scheduler.create_many([*entries, ("no timing", Task("job"))])
+    assert data_of(scheduler) == []
+
+
+def test_text_survives_the_later_parts_of_a_large_batch(scheduler):
+    texts = ['"', "\\", '\\"', "\\n", "{a,b}", "NULL", "é😀", "%s $1", "\n"]
+    data = [texts[number % len(texts)] for number in range(2400)]
+    scheduler.create_many((Simple(), Task("job", text), {"name": text.strip() or None}) for text in data)
+    assert [(each.action.data, each.name) for each in scheduler.schedules()] == [(t, t.strip() or None) for t in data]
+
+
+def sent_twice(scheduler, between):
+    ids = [schedule.id for schedule in scheduler.create_many((Simple(), Task("job", n)) for n in range(300))]
+
+    def work(tx):
+        records = schedules.fetch(tx, ids)
+        between()
+        schedules.insert(tx, records)
+        assert tx.sent
+
+    return work
+
+
+@postgres_only
+def test_a_statement_that_was_not_waited_for_still_fails_its_transaction(scheduler):
+    with pytest.raises(IntegrityError):
+        scheduler.core.database.write(sent_twice(scheduler, lambda: None))
+    assert len(data_of(scheduler)) == 300
+
+
+@postgres_only
+def test_losing_the_connection_under_such_a_statement_is_an_outage(scheduler, postgres):
+    with pytest.raises(DBAPIError) as raised:
+        scheduler.core.database.write(sent_twice(scheduler, postgres.drop_connections))
+    assert is_outage(raised.value)
+    assert len(data_of(scheduler)) == 300
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@servers
+def test_a_forked_process_uses_connections_of_its_own(scheduler):
+    scheduler.create(Simple(), Task("job", 0))
+    child = os.fork()
+    try:
+        for number in range(1, 50):
+            scheduler.create(Simple(), Task("job", number if child else -number))
+        if not child:
+            scheduler.close()
+            os._exit(0)
+    finally:
+        if not child:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert sorted(data_of(scheduler)) == list(range(-49, 50))
