@@ -340,6 +340,36 @@ def test_camunda_service_tasks(memory, parser, version, tmp_path):
         plugin.run(parsed.new("p"))
 
 
+def reporting():
+    plan = b.service("plan", "schedule/SimpleScheduleProcess", process="'p'", start_time="due")
+    return b.process("p", b.start(), plan, b.user_task("wait"), b.end())
+
+
+def test_a_start_whose_save_failed_schedules_once(scheduler):
+    class Flaky(Stock):
+        failures = 2
+
+        def save(self, workflow):
+            self.failures -= 1
+            if self.failures >= 0:
+                raise ConnectionError
+            return super().save(workflow)
+
+    host = Flaky(scheduler, "spiff", reporting())
+    scheduler.create(Simple(), StartProcess("p", {"due": "2028-01-01"}))
+    host.worker.run_until("2027-03-02")
+    assert len(host.saved) == 1
+    assert [each.next_time.year for each in scheduler.schedules(state="active")] == [2028]
+
+
+def test_a_lost_step_that_is_run_with_other_values_replaces_its_schedule(scheduler):
+    host = Stock(scheduler, "spiff", reporting())
+    for due in ("2028-01-01", "2029-01-01", "2029-01-01"):
+        host.plugin.joining(None, instance="order-7").run(host.parsed.new("p", due=due))
+    assert [each.state for each in scheduler.schedules()] == ["cancelled", "active"]
+    assert next(scheduler.schedules(state="active")).next_time.year == 2029
+
+
 def test_a_missing_diagram_is_refused(memory, tmp_path):
     with pytest.raises(InvalidDiagram, match="cannot be read"):
         SchedulePlugin(memory, diagrams=[tmp_path / "absent.bpmn"])

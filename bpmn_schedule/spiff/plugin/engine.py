@@ -16,12 +16,13 @@ from bpmn_schedule.model.action import Action
 from bpmn_schedule.model.instance import OPEN, InstanceState
 from bpmn_schedule.model.values import read_name, read_optional_name
 from bpmn_schedule.operations import PREFIX, Call, perform
+from bpmn_schedule.operations.catalogue import find_operation
 from bpmn_schedule.scheduler.commands import Acting
 from bpmn_schedule.scheduler.instances import Instances
 from bpmn_schedule.scheduler.request import Caller, Request
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.spiff.files import Source
-from bpmn_schedule.spiff.plugin import boundaries, catches, inert_tasks
+from bpmn_schedule.spiff.plugin import boundaries, catches, inert_tasks, repeats
 from bpmn_schedule.spiff.scripts import Evaluator
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.worker.adapter import Step
@@ -93,12 +94,18 @@ class SchedulePlugin:
         """The result, or None if an error boundary has taken over."""
         top = task.workflow.top_workflow
         caller = Caller(instance=self.instance_id(top), process=top.spec.name, element=task.task_spec.bpmn_id)
-        call = Call(
-            _Enrolling(self._scheduler.core, caller, self._connection),
-            lambda event: event in catches.declared(top.spec, top.subprocess_specs),
-        )
+        core, given = self._scheduler.core, {name: value for name, value in parameters.items() if value is not _BLANK}
+
+        def is_caught(event: str) -> bool:
+            return event in catches.declared(top.spec, top.subprocess_specs)
+
+        def perform_in(connection: "Joinable | None") -> dict[str, Any]:
+            return perform(operator, given, Call(_Enrolling(core, caller, connection), is_caught))
+
         try:
-            return perform(operator, {name: value for name, value in parameters.items() if value is not _BLANK}, call)
+            if self._connection is None and find_operation(operator).verb in repeats.VERBS:
+                return repeats.perform_once(core, caller, task, given, perform_in)
+            return perform_in(self._connection)
         except ScheduleError as error:
             is_the_hosts = isinstance(error, StorageError) or error.parameter == "connection"
             if not is_the_hosts and boundaries.take_error(task, error):
