@@ -15,6 +15,8 @@ from fastapi.routing import APIRoute
 from bpmn_schedule.errors import ScheduleError
 
 SESSION_SECONDS: Final = 12 * 3600
+# Attempts to sign in are not limited, so a token's length is its only defence.
+_SHORTEST_TOKEN: Final = 16
 # In a route's `openapi_extra`: it takes a POST only because its question needs a body.
 CHANGES_NOTHING: Final = {"x-read-only": True}
 
@@ -35,6 +37,9 @@ class Access:
         for parameter, text in given.items():
             if text is not None and not re.fullmatch(r"[!-~]+", text.strip()):
                 problem = "is empty, or cannot be sent in a header. Use ASCII letters, digits and punctuation."
+                raise ScheduleError(f"{parameter} {problem}", parameter=parameter)
+            if text is not None and len(text.strip()) < _SHORTEST_TOKEN:
+                problem = f"could be guessed. Use at least {_SHORTEST_TOKEN} random characters."
                 raise ScheduleError(f"{parameter} {problem}", parameter=parameter)
         self.tokens = {text.strip().encode(): name == "token" for name, text in given.items() if text}
         if token and read_only_token and len(self.tokens) == 1:

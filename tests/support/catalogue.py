@@ -17,7 +17,7 @@ from bpmn_schedule.timing import Hopex
 from tests.support import bpmn
 
 PROCESSES = Path(__file__).parents[2] / "processes"
-TOKEN, READ_ONLY_TOKEN = "may-write", "may-look"
+TOKEN, READ_ONLY_TOKEN = "a-token-that-may-write", "a-token-that-may-look"
 XML = '<scheduling><start date="2027/03/01"/><weeklyrepeat daysofweek="Tu,Fr"/></scheduling>'
 
 

@@ -64,7 +64,10 @@ def test_pages_offer_a_reader_no_way_to_change_anything(stranger, busy):
         assert not page.xpath("//main//form[@method='post']//button"), path
 
 
-@pytest.mark.parametrize("options", [{}, {"token": ""}, {"token": " "}, {"token": "a", "read_only_token": "a"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"token": ""}, {"token": " "}, {"token": "fifteen-letters"}, {"token": TOKEN, "read_only_token": TOKEN}],
+)
 def test_it_cannot_be_built_without_a_usable_token(scheduler, options):
     with pytest.raises(ScheduleError, match="token"):
         create_app(scheduler, **options)
