@@ -12,10 +12,12 @@ from bpmn_schedule.cli.declaring import Commands
 from bpmn_schedule.cli.options import DataOption, Files, read_json, text_option
 from bpmn_schedule.cli.session import Session
 from bpmn_schedule.cli.terminal import Styled, dim, state
+from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.timing.words import join, plural
 
 commands = Commands()
 
+_SCENARIO = ".scenario.yaml"
 _Folder = Annotated[Path, Argument(metavar="FOLDER", help="Where to write. It is made if need be.")]
 
 
@@ -56,9 +58,11 @@ def simulate(
     data: DataOption = None,
     html: Annotated[Path | None, text_option("--html", value="FILE", help="Write the timeline as a page too.")] = None,
 ) -> None:
-    """Run diagrams on a clock that jumps, and print the timeline."""
+    """Run diagrams on a clock that jumps, and print the timeline. Exits with code 1 if there are problems."""
     from bpmn_schedule import designer
 
+    if scenario is None and until is None and (scenario := _scenario_beside(files)):
+        session.out.say(dim(f"Scenario: {scenario}"))
     simulation = designer.simulate(
         files,
         until=until,
@@ -75,6 +79,21 @@ def simulate(
         print(simulation.timeline(), flush=True)
     if html:
         session.out.say(f"Wrote {html}.")
+    if simulation.problems:
+        raise typer.Exit(1)
+
+
+def _scenario_beside(files: list[Path]) -> Path | None:
+    """The only *.scenario.yaml in the folders, or named after one of the diagrams."""
+    found: set[Path] = set()
+    for path in files:
+        if path.is_dir():
+            found.update(path.glob(f"*{_SCENARIO}"))
+        elif (beside := path.with_suffix(_SCENARIO)).is_file():
+            found.add(beside)
+    if len(found) > 1:
+        raise InvalidState(f"There are several scenarios: {join(map(str, sorted(found)))}. Choose one with --scenario.")
+    return next(iter(found), None)
 
 
 @commands.add("templates", ("json",))
@@ -90,10 +109,10 @@ def init(session: Session, folder: _Folder) -> None:
     """Write a starter diagram and its scenario."""
     from bpmn_schedule import designer
 
-    diagram, scenario = written = designer.write_starter(folder)
+    written = designer.write_starter(folder)
     _report(session, written)
     session.out.say("Watch it run:")
-    session.out.beside([f"  bpmn-schedule simulate {quote(str(diagram))} --scenario {quote(str(scenario))}"])
+    session.out.beside([f"  bpmn-schedule simulate {quote(str(written[0]))}"])
 
 
 def _report(session: Session, written: list[Path]) -> None:

@@ -13,7 +13,7 @@ from bpmn_schedule.cli.declaring import Commands
 from bpmn_schedule.cli.options import text_option
 from bpmn_schedule.cli.session import Session
 from bpmn_schedule.cli.terminal import Cell, Styled, state, when
-from bpmn_schedule.errors import StorageError, invalid
+from bpmn_schedule.errors import StorageError, invalid, quote, suggestion
 from bpmn_schedule.scheduler.status import COUNT_CAP, Limit, Status
 from bpmn_schedule.storage.database import Database
 from bpmn_schedule.storage.versions import VERSION
@@ -44,6 +44,11 @@ def limit(
         session.set_up().set_limit(number, process)
     limits = [each for each in session.scheduler.limits() if maximum is not None or process in (None, each.process)]
     session.out.listing(limits, _LIMIT_COLUMNS, _limit_row, empty="No limits.")
+    if process and maximum is not None and (host := session.host_if_any()):
+        deployed = [each.process for each in host.deployments()]
+        if process not in deployed and any(each.process == process for each in limits):
+            note = f"No process {quote(process)} is deployed, so its limit holds nothing yet."
+            session.out.say(Styled(note + suggestion(process, deployed), "yellow"))
 
 
 def _limit_row(limit: Limit) -> list[Cell]:

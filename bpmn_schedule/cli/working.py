@@ -85,7 +85,7 @@ def make_worker(session: Session, plan: Plan) -> Worker:
 
 
 def _has_first_deployment(session: Session) -> bool:
-    """Until there is one, our host stays out: the instances may be those of the user's own."""
+    """Until there is one, the built-in host stays out: the instances may be those of the user's own."""
     if session.scheduler.core.host is None and not (session.application and session.application.worker):
         # The worker reports an outage itself, and outlasts it.
         with suppress(SQLAlchemyError):

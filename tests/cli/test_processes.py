@@ -142,6 +142,28 @@ def test_the_starter_simulates_without_a_database(cli, folder):
     assert not list(folder.glob("*.db"))
 
 
+def test_simulate_finds_the_scenario_beside_the_diagram(cli, write):
+    cli("init", "new")
+    assert "never pays" in cli("simulate", "new")
+    assert "never pays" in cli("simulate", "new/reminders.bpmn")
+    assert "never pays" not in cli("simulate", "new", "--until", "day 9")
+    write("new/other.scenario.yaml", "until: day 1")
+    assert "other.scenario.yaml and " in cli.error("simulate", "new")
+
+
+def test_a_simulation_with_problems_exits_with_1(cli, write):
+    cli("init", "new")
+    paid = "{message: paid, to: reminders, at: day 1}"
+    write("twice.yaml", f"until: day 9\nmessages: [{paid}, {paid}]")
+    code, out, _ = cli.run("simulate", "new", "--scenario", "twice.yaml")
+    assert (code, "1 problem." in out) == (1, True)
+
+
+def test_a_limit_on_a_misspelt_process_says_so(cli, order):
+    assert "Did you mean 'order'?" in cli("limit", "1", "--process", "ordre")
+    assert "deployed" not in cli("limit", "1", "--process", "order") + cli("limit", "none", "--process", "ordre")
+
+
 def test_templates_are_written(cli):
     written = cli.json("templates", "modeler")
     assert written

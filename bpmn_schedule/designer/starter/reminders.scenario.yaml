@@ -1,5 +1,5 @@
 # What happens around reminders.bpmn. To watch it:
-#   bpmn-schedule simulate reminders.bpmn --scenario reminders.scenario.yaml
+#   bpmn-schedule simulate reminders.bpmn
 until: day 30
 
 starts:
