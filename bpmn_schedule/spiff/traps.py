@@ -17,7 +17,7 @@ def trap_findings(file: str, process: Process) -> Iterator[Finding]:
         looping, ungated = on_cycles(scope), on_cycles(scope, avoiding=_GATEWAYS)
         for node in scope.nodes.values():
             if trap := _in_spiffworkflow(node, scope, node in looping, node in ungated):
-                problem = f"This runs as drawn on our host, but SpiffWorkflow's own engine {trap[0]}."
+                problem = f"This runs as drawn on the built-in host, but SpiffWorkflow's own engine {trap[0]}."
                 yield Finding("note", file, node.line, node.id, problem, f"To run it there, {trap[1]}.")
 
 

@@ -18,7 +18,7 @@ from examples.own_host import CaseHost, cases
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OUTPUTS = {
     "quickstart.py": r"Hello, world\ntidy runs every day at 03:00",
-    "bundled_host.py": r"completed after reminders on 2027-03-04 2027-03-07 2027-03-10\n",
+    "built_in_host.py": r"completed after reminders on 2027-03-04 2027-03-07 2027-03-10\n",
     "own_host.py": r"first was reminded on 2027-03-04 2027-03-07 2027-03-10\nsecond was reminded on 2027-03-13 ",
     "celery_app.py": r"Report (\w+) for ops\nFiring \1 was handed on",
 }

@@ -15,7 +15,7 @@ def translate(root: etree._Element, file: str, *, own_engine: bool = False) -> l
     """Rewrite a Camunda 7 or 8 diagram in place. With an error among the findings, the tree must not be run.
 
     A plain diagram, or one with SpiffWorkflow's extensions, is left as it is. A rewritten one loses its layout.
-    With `own_engine` it may use what only our host runs: mapped calls, and merging all of a payload's fields.
+    With `own_engine` it may use what only the built-in host runs: mapped calls, and merging a payload's fields.
     """
     version = _version(root)
     if version is None:

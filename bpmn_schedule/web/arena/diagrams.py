@@ -1,4 +1,4 @@
-"""What an Arena process model starts on and catches. Arena runs more than our own host, so nothing is validated."""
+"""What an Arena process model starts on and catches. Arena runs more than we do, so nothing is validated."""
 
 from collections.abc import Iterator
 from typing import Any

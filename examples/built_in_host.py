@@ -1,6 +1,6 @@
-"""A diagram that schedules its own reminders, run by the bundled host through ten days of a manual clock.
+"""A diagram that schedules its own reminders, run by the built-in host through ten days of a manual clock.
 
-python examples/bundled_host.py
+python examples/built_in_host.py
 """
 
 from pathlib import Path
