@@ -23,7 +23,7 @@ class Outlook:
         self._scheduler, self._processes = scheduler, set(processes)
         self._created: list[str] = []
         # The signal holds this weakly, so it ends with the outlook.
-        scheduler.signals.schedule_created.connect(self._follow)
+        scheduler.signals.schedule_created.connect(self._follow, weak=True)
 
     def _follow(self, schedule: Schedule) -> None:
         """A schedule that outlives its instance, and the process that it starts, are part of the run."""

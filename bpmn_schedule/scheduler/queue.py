@@ -101,11 +101,12 @@ def explain(core: Core, tx: Transaction, record: FiringRecord) -> Why:
     if firing.reason is Reason.LIMIT:
         return _explain_limit(tx, record, firing)
     open = [i.id for i in instances.started_by(tx, record.blocker) if i.ended_at is None] if record.blocker else []
+    retry_at = firing.retry_at and firing.retry_at.replace(microsecond=0)
     texts = {
         Reason.PAUSED: "Its schedule is paused. It keeps its place until the schedule is resumed.",
         Reason.ORDER: f"It waits for firing {record.blocker} of the same schedule to go first.",
         Reason.OVERLAP: f"It waits for {f'instance {open[0]}' if open else f'firing {record.blocker}'} to end.",
-        Reason.ERROR: f"Attempt {record.failures} failed: {record.error}. The next is at {firing.retry_at}.",
+        Reason.ERROR: f"Attempt {record.failures} failed: {record.error}. The next is at {retry_at}.",
         Reason.UNKNOWN_PROCESS: f"The process {record.target} is not deployed. It starts once it is.",
         Reason.CATCH: f"Instance {record.instance_id} is not ready for {record.target}. It is delivered once it is.",
     }
@@ -123,9 +124,10 @@ def _explain_limit(tx: Transaction, record: FiringRecord, firing: Firing) -> Why
     higher = [lane for lane in rivals if lanes.read_lane(lane).priority > priority]
     level = [lane for lane in rivals if lanes.read_lane(lane).priority == priority]
     position, holders = 1 + listings.count_ahead(tx, record, higher, level), instances.holders(tx, full, 20)
-    text = (
-        f"{describe_limit(full, room.limits[full], room.taken[full], holders)} It is number {position:,} in the queue."
-    )
+    text = describe_limit(full, room.limits[full], room.taken[full], holders)
+    if failed := instances.count_failed(tx, full):
+        text += f" Failed instances hold {failed:,} of the slots: mend or cancel them."
+    text += f" It is number {position:,} in the queue."
     return Why(firing, Reason.LIMIT, text, position, room.limits[full], holders)
 
 

@@ -23,7 +23,7 @@ from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.operating import Operating
 from bpmn_schedule.scheduler.request import Caller, Request
 from bpmn_schedule.scheduler.status import Health, Status
-from bpmn_schedule.storage import firings, leases, registry
+from bpmn_schedule.storage import firings, registry
 from bpmn_schedule.storage.database import Clock, Database, Joinable
 from bpmn_schedule.storage.dialects import SQLITE, is_outage
 from bpmn_schedule.timing import Timing, moment, read_duration
@@ -178,7 +178,7 @@ class Scheduler(Operating):
 
     def health(self) -> Health:
         try:
-            return status.health_of(self.core.database.read(lambda tx: status.lateness(tx, leases.heads(tx))))
+            return self.core.database.read(status.read_health)
         except (SQLAlchemyError, StorageError) as error:
             return Health(False, self.core.database.describe_failure(error))
 

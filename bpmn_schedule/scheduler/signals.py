@@ -3,12 +3,22 @@
 import logging
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any, TypeVar
 
-from blinker import Signal
+import blinker
 
 from bpmn_schedule.storage.transaction import Transaction
 
 _log = logging.getLogger("bpmn_schedule")
+
+_Receiver = TypeVar("_Receiver", bound=Callable[..., Any])
+
+
+class Signal(blinker.Signal):
+    """Keeps its receivers. blinker's default would drop a lambda or a local function in silence."""
+
+    def connect(self, receiver: _Receiver, sender: Any = blinker.ANY, weak: bool = False) -> _Receiver:
+        return super().connect(receiver, sender, weak)
 
 
 class Signals:
@@ -34,13 +44,13 @@ class Signals:
         self.instance_ended = Signal()
 
 
-def announce(tx: Transaction, signal: Signal, subjects: Callable[[], Iterable[object]]) -> None:
+def announce(tx: Transaction, signal: blinker.Signal, subjects: Callable[[], Iterable[object]]) -> None:
     """Send after the commit. The subjects are built only if somebody listens."""
     if signal.receivers:
         tx.after_commit.append(partial(_send, signal, list(subjects())))
 
 
-def _send(signal: Signal, subjects: list[object]) -> None:
+def _send(signal: blinker.Signal, subjects: list[object]) -> None:
     for subject in subjects:
         for receiver in signal.receivers_for(subject):
             try:

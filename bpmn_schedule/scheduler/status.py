@@ -21,7 +21,9 @@ _MINUTES_SHOWN = 60
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    """Not ok when the database cannot be reached, or work that could run has been due for over a minute."""
+    """Not ok when the database cannot be reached, or work has been due for over a minute and either could run or waits
+    for slots that are all held by failed instances.
+    """
 
     ok: bool
     problem: str | None = None
@@ -88,10 +90,26 @@ def lateness(tx: Transaction, heads: leases.Heads) -> timedelta:
     return max(0, tx.now - min((time for time in times if time is not None), default=tx.now)) * MICROSECOND
 
 
-def health_of(late: timedelta) -> Health:
-    if late <= _OVERDUE:
+def health_of(tx: Transaction, heads: leases.Heads, late: timedelta) -> Health:
+    if late > _OVERDUE:
+        whole = timedelta(seconds=late // timedelta(seconds=1))
+        return Health(False, f"Work has been due for {describe_duration(whole)}.")
+    overdue = (
+        lanes.read_lane(lane) for lane, time in heads.firings.items() if (tx.now - time) * MICROSECOND > _OVERDUE
+    )
+    processes = sorted({lane.name for lane in overdue if lane.family == START})
+    if not processes:
         return Health(True)
-    return Health(False, f"Work has been due for {describe_duration(timedelta(seconds=late // timedelta(seconds=1)))}.")
+    room = glance_at_room(tx, processes)
+    for process in processes:
+        if (full := room.full(process)) is not None and 0 < room.taken[full] == instances.count_failed(tx, full):
+            return Health(False, f"Starts of {process} wait, and failed instances hold every slot.")
+    return Health(True)
+
+
+def read_health(tx: Transaction) -> Health:
+    heads = leases.heads(tx)
+    return health_of(tx, heads, lateness(tx, heads))
 
 
 def limits(tx: Transaction) -> list[Limit]:
@@ -108,7 +126,7 @@ def read_status(tx: Transaction) -> Status:
     figures = registry.figures_since(tx, tx.now - _MINUTES_SHOWN * 60_000_000)
     return Status(
         moment(tx.now),
-        health_of(late),
+        health_of(tx, heads, late),
         late,
         [WorkerStatus(w.name, moment(w.started_at), moment(w.seen_at), w.expires_at >= tx.now) for w in workers],
         listings.count_schedules(tx, "active", COUNT_CAP),

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import starmap
 from typing import Final
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from bpmn_schedule.model.firing import RUNNING
 from bpmn_schedule.model.instance import STARTING, InstanceRecord, awaited_events
@@ -127,11 +127,18 @@ def count_open(tx: Transaction, processes: Collection[str]) -> dict[str, int]:
     return counts
 
 
+def count_failed(tx: Transaction, process: str) -> int:
+    """The slots of a process, or of all, that failed instances hold."""
+    return int(tx.execute(select(func.count()).where(_holding(process), instance.c.state == "failed")).scalar_one())
+
+
 def holders(tx: Transaction, process: str, most: int) -> list[str]:
-    holding = instance.c.slot.is_not(None) if process == OVERALL else instance.c.slot == process
-    return list(
-        tx.execute(select(instance.c.id).where(holding).order_by(instance.c.slot, instance.c.id).limit(most)).scalars()
-    )
+    oldest = select(instance.c.id).where(_holding(process)).order_by(instance.c.slot, instance.c.id).limit(most)
+    return list(tx.execute(oldest).scalars())
+
+
+def _holding(process: str) -> ColumnElement[bool]:
+    return instance.c.slot.is_not(None) if process == OVERALL else instance.c.slot == process
 
 
 def open_after(tx: Transaction, after: str, most: int) -> list[str]:

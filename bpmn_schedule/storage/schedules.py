@@ -36,9 +36,7 @@ _USING_CALENDARS = (
     .order_by(schedule.c.id)
     .with_for_update()
 )
-_DETAILS = select(schedule.c.id, schedule.c.data, schedule.c.policy, schedule.c.shape, schedule.c.memory).where(
-    Among(schedule.c.id, "ids")
-)
+_DETAILS = select(*schedule.c["id", "data", "policy", "shape", "memory", "timing"]).where(Among(schedule.c.id, "ids"))
 _KEYS = (
     select(key.c.name, key.c.scope, key.c.schedule_id)
     .where(Among(key.c.name, "names"), Among(key.c.scope, "scopes"))
@@ -68,10 +66,10 @@ def lock_using_calendars(tx: Transaction, calendars: Collection[str]) -> list[Sc
     return list(starmap(ScheduleRecord, tx.execute(_USING_CALENDARS, {"calendars": calendars}).all()))
 
 
-def details(tx: Transaction, ids: Collection[str]) -> dict[str | None, tuple[str | None, str, str, str | None]]:
-    """The data, policy, shape and memory of each schedule: what running one of its firings needs."""
+def details(tx: Transaction, ids: Collection[str]) -> dict[str | None, tuple[str | None, str, str, str | None, str]]:
+    """The data, policy, shape, memory and timing of each schedule: what running one of its firings needs."""
     rows = tx.execute(_DETAILS, {"ids": ids}).all() if ids else ()
-    return {id: (data, policy, shape, memory) for id, data, policy, shape, memory in rows}
+    return {id: (data, policy, shape, memory, timing) for id, data, policy, shape, memory, timing in rows}
 
 
 def insert(tx: Transaction, records: Sequence[ScheduleRecord]) -> None:

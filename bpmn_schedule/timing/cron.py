@@ -17,7 +17,7 @@ from bpmn_schedule.timing.cron_syntax import (
     dialects_for,
     parse_fields,
 )
-from bpmn_schedule.timing.days import describe_month_days, describe_weekdays
+from bpmn_schedule.timing.days import describe_month_days, describe_weekdays, skips_short_months
 from bpmn_schedule.timing.grid import Position, WallPattern, first_wall_after, next_fixed, next_real
 from bpmn_schedule.timing.instants import FIRST
 from bpmn_schedule.timing.series import GridSeries, Series
@@ -123,7 +123,7 @@ def _describe_days(fields: CronFields) -> str:
         return f"on {weekdays}{of_months}" if counted else f"every {weekdays}{in_months}"
     days = f"on {describe_month_days(fields.month_days)}{of_months}"
     if fields.weekdays == EVERY_WEEKDAY:
-        return days
+        return f"{days} that has one" if not months and skips_short_months(fields.month_days) else days
     if fields.either_day:
         return f"{days} and {'on' if counted else 'every'} {weekdays}{in_months}"
     return f"{days}, if it is {'' if counted else 'a '}{weekdays.replace(' and ', ' or ')}"

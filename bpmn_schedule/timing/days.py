@@ -181,6 +181,10 @@ def describe_month_days(days: Collection[MonthDay]) -> str:
     return words.join(parts)
 
 
+def skips_short_months(days: Collection[MonthDay]) -> bool:
+    return bool(days) and all(day.number > 28 for day in days)
+
+
 def describe_days(unit: str, interval: int, rule: DayFilter) -> str:
     """'every Monday', 'every 2 weeks on Monday and Thursday', 'every year on the last Friday in March'."""
     weekdays = describe_weekdays(rule.weekdays)
@@ -194,6 +198,8 @@ def describe_days(unit: str, interval: int, rule: DayFilter) -> str:
     text = words.every(interval, unit)
     if numbered:
         text += f" on {' that is '.join(numbered)}{within}"
+        if unit == "month" and not (within or weekdays) and skips_short_months(rule.month_days):
+            return f"{text}, if it has one"
         return f"{text}, if it is {'' if counted else 'a '}{weekdays.replace(' and ', ' or ')}" if weekdays else text
     if weekdays and interval == 1 and not counted:
         return f"every {weekdays}{within}"

@@ -12,6 +12,7 @@ from bpmn_schedule.timing.fixed_delay import FixedDelay
 from bpmn_schedule.timing.hopex import Hopex
 from bpmn_schedule.timing.recurrence import Recurrence
 from bpmn_schedule.timing.simple import Simple
+from bpmn_schedule.timing.zones import WINTER_ZONES
 
 TIMINGS: dict[str, type[Timing]] = {
     timing.kind: timing for timing in (Simple, Cron, Hopex, Recurrence, BusinessDay, FixedDelay)
@@ -26,4 +27,7 @@ def load_timing(definition: Mapping[str, Any]) -> Timing:
     kind = fields.pop("kind", None)
     if not isinstance(kind, str) or kind not in TIMINGS:
         raise invalid("kind", kind, f"is not a timing. Use {words.join(TIMINGS, 'or')}.")
+    if winter := WINTER_ZONES.get(str(fields.get("timezone")).casefold()):
+        # What is refused as input must still load as it was stored.
+        fields["timezone"] = winter[1]
     return TIMINGS[kind].from_fields(fields)

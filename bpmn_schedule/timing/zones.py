@@ -16,6 +16,10 @@ class _PackagedZone(ZoneInfo):
         return f"ZoneInfo({self.key!r})"
 
 
+# IANA names that people take for a region's zone: the zone that they mean, and the one that the name stands for.
+WINTER_ZONES = {"est": ("America/New_York", "America/Panama"), "mst": ("America/Denver", "America/Phoenix")}
+
+
 def read_zone(name: object) -> ZoneInfo:
     """The zone with an IANA name, in any letter case and with spaces for underscores. None is UTC."""
     if name is None:
@@ -29,6 +33,9 @@ def _find(text: str) -> ZoneInfo:
     folded = "/".join("_".join(part.split()) for part in text.casefold().split("/"))
     if folded in ("utc", "z"):
         return _load("UTC")
+    if folded in WINTER_ZONES:
+        meant, fixed = WINTER_ZONES[folded]
+        raise invalid("timezone", text, f"has no summer time. Use {meant}, or {fixed} for the same offset all year.")
     names = _names()
     if folded in names:
         return _load(names[folded])

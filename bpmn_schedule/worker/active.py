@@ -1,15 +1,17 @@
 """A firing as the code that runs it sees it."""
 
 import threading
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from bpmn_schedule.errors import InvalidSchedule, InvalidState
+from bpmn_schedule.errors import InvalidSchedule, InvalidState, ScheduleError
 from bpmn_schedule.model.action import EVENT, TASK
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.policy import MICROSECOND
+from bpmn_schedule.model.schedule import stored_timing
 from bpmn_schedule.model.values import read_name
-from bpmn_schedule.scheduler.commands import Acting
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.draft import Draft
 from bpmn_schedule.scheduler.request import Caller
@@ -35,6 +37,20 @@ class ActiveFiring(Firing):
         return self._record.parent_id or self._record.id
 
     @property
+    def scheduled_time(self) -> datetime:
+        """With the offset of its schedule's zone, so that its date is the one that the schedule means."""
+        time, zone = moment(self._record.scheduled_time), self._zone()
+        # A fixed offset, since a time in a zone's repeated hour equals no time of another zone.
+        return time if zone is None else time.astimezone(timezone(time.astimezone(zone).utcoffset() or timedelta()))
+
+    def _zone(self) -> ZoneInfo | None:
+        """None for UTC, which is told without reading the timing. An unreadable timing must not fail the firing."""
+        if self._job.timing and '"timezone"' in self._job.timing:
+            with suppress(ScheduleError):
+                return stored_timing(self._job.timing).zone
+        return None
+
+    @property
     def schedules(self) -> Draft:
         """Create, change or cancel schedules, as on a Scheduler."""
         return self.effects().draft
@@ -58,8 +74,7 @@ class ActiveFiring(Firing):
         try:
             chosen = now + read_duration(when, "when") // MICROSECOND
         except InvalidSchedule:
-            timing = Acting(self._core, Caller()).get(str(self.schedule_id)).timing
-            chosen = read_time(when, read_zone(timing.definition().get("timezone")), "when")
+            chosen = read_time(when, self._zone() or read_zone(None), "when")
         # Reading it back refuses a time beyond the calendar's end.
         self.effects().next_time = read_time(moment(max(now, chosen)), read_zone(None), "when")
 

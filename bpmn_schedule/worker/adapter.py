@@ -132,7 +132,7 @@ class Step:
 
 
 class HostAdapter(ABC):
-    """Implement `start` and `deliver`; the rest has defaults. Steps run in the worker's threads, several at once.
+    """Implement `deliver`, and `start` to start processes. Steps run in the worker's threads, several at once.
 
     Either may be `async def`. An error from either is retried with back-off, and a start that waits for its retry
     holds no slot. Without `Step.commit` a step runs at least once, with the same `step.firing.id`.
@@ -143,9 +143,9 @@ class HostAdapter(ABC):
     # For a host that finds the recipients of an event for all by itself. A worker registers this when it starts.
     hears_every_event: bool = False
 
-    @abstractmethod
     def start(self, step: Step) -> Awaitable[None] | None:
         """Start an instance of `step.process` with `step.variables`, under the id `step.instance_id`."""
+        raise NotImplementedError(f"{type(self).__name__} starts no processes. Give it a method start(step).")
 
     @abstractmethod
     def deliver(self, step: Step) -> Awaitable[bool] | bool:

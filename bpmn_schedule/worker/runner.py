@@ -15,6 +15,7 @@ from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.policy import MICROSECOND, Retry, load_policy
 from bpmn_schedule.model.schedule import ONE_OFF
+from bpmn_schedule.model.values import error_text
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.handlers import Handlers, Interceptor
 from bpmn_schedule.timing import read_duration
@@ -108,14 +109,16 @@ class Runner:
         self._failed(job, error)
         if not isinstance(error, LeaseLost) and not job.attended:
             then = "It is marked failed." if job.delay is None else f"Retrying in {job.delay / 1e6:g} s."
+            # A firing that is retried all day would otherwise fill the log with one traceback.
+            is_news = error_text(error) != record.error
             _log.log(
                 self._failure_level,
                 "Firing %s of %s %r failed. %s",
                 record.id,
                 record.kind,
                 record.target,
-                then,
-                exc_info=error,
+                then if is_news else f"The error is as before. {then}",
+                exc_info=error if is_news else None,
             )
 
     def _failed(self, job: Job, error: BaseException) -> None:

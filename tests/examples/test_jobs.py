@@ -1,23 +1,18 @@
-"""Three whole jobs, done with only what the manual describes."""
+"""Whole jobs, done with only what the manual describes."""
 
 from collections import defaultdict
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from bpmn_schedule import Cron, Event, Hopex, HostAdapter, Scheduler, Simple, StartProcess, Task, Worker
+from bpmn_schedule import Cron, Event, Hopex, HostAdapter, Simple, StartProcess, Task, Worker
 from bpmn_schedule.host import Host
 from tests.support import bpmn as b
 
 NEW_YORK = "America/New_York"
+sqlite_only = pytest.mark.parametrize("backend", ["sqlite"])
 
 
-@pytest.fixture
-def scheduler(clock):
-    with Scheduler("sqlite://", clock=clock) as scheduler:
-        yield scheduler
-
-
+@sqlite_only
 @pytest.mark.parametrize(
     ("timing", "days"),
     [
@@ -31,7 +26,7 @@ def scheduler(clock):
 )
 def test_billing_on_the_31st_in_new_york_with_a_pause(scheduler, worker, timing, days):
     billed = []
-    scheduler.task("bill")(lambda firing: billed.append(firing.scheduled_time.astimezone(ZoneInfo(NEW_YORK))))
+    scheduler.task("bill")(lambda firing: billed.append(firing.scheduled_time))
     scheduler.create(timing, Task("bill"), key="subscription")
     worker.run_until("2027-05-10")
     scheduler.pause("subscription")
@@ -41,6 +36,7 @@ def test_billing_on_the_31st_in_new_york_with_a_pause(scheduler, worker, timing,
     assert [f"{time:%m-%d %H:%M}" for time in billed] == [f"{day} 21:00" for day in days]
 
 
+@sqlite_only
 def test_a_nightly_import_for_200_tenants_five_at_once_while_some_fail(scheduler, clock):
     down, imported, open_at_once = set(range(0, 200, 25)), defaultdict(list), set()
 
@@ -68,6 +64,28 @@ def test_a_nightly_import_for_200_tenants_five_at_once_while_some_fail(scheduler
     assert max(open_at_once) == 5
 
 
+def test_failed_imports_that_hold_every_slot_raise_the_alarm_and_log_one_traceback_each(scheduler, caplog):
+    alerts = []
+    scheduler.signals.instance_failed.connect(lambda instance: alerts.append(instance.id))
+    host = Host(scheduler, services={"etl/Fetch": lambda: None, "etl/Load": lambda: 1 / 0})
+    steps = b.service("fetch", "etl/Fetch"), b.service("load", "etl/Load")
+    host.deploy(b.diagram(b.process("import", b.start(), *steps, b.end())))
+    scheduler.set_limit(2, process="import")
+    scheduler.create_many([(Simple(), StartProcess("import"))] * 3)
+    Worker(scheduler, host).run_until("2027-03-01 08:05")
+
+    why = scheduler.why(next(scheduler.queue(process="import")))
+    assert "Failed instances hold 2 of the slots" in why.text
+    assert scheduler.health().problem == "Starts of import wait, and failed instances hold every slot."
+    assert set(alerts) == set(why.holders)
+    assert sum(bool(record.exc_info) for record in caplog.records) == 2 < len(caplog.records)
+    scheduler.set_limit(0, process="import")
+    for holder in why.holders:
+        host.cancel(holder)
+    assert scheduler.health().ok
+
+
+@sqlite_only
 def test_an_escalation_from_a_hopex_relative_date_in_a_host_of_ones_own(scheduler):
     daily_from_the_third_day = """
     <scheduling>
@@ -77,12 +95,8 @@ def test_an_escalation_from_a_hopex_relative_date_in_a_host_of_ones_own(schedule
     escalated = defaultdict(list)
 
     class HelpDesk(HostAdapter):
-        def start(self, step):
-            raise NotImplementedError
-
         def deliver(self, step):
-            time = step.firing.scheduled_time.astimezone(ZoneInfo("Europe/Paris"))
-            escalated[step.instance_id].append(f"{time:%d %H:%M}")
+            escalated[step.instance_id].append(step.variables["firing"]["scheduled_time"][5:])
             return True
 
     for ticket, opened in (("solved", "2027-03-01"), ("ignored", "2027-03-24")):
@@ -93,4 +107,7 @@ def test_an_escalation_from_a_hopex_relative_date_in_a_host_of_ones_own(schedule
     worker.run_until("2027-03-04 12:00")
     scheduler.instances.end("solved")
     worker.run_until("2027-04-01")
-    assert escalated == {"solved": ["04 09:00"], "ignored": ["27 09:00", "28 09:00", "29 09:00"]}
+    assert escalated == {
+        "solved": ["03-04T09:00:00+01:00"],
+        "ignored": ["03-27T09:00:00+01:00", "03-28T09:00:00+02:00", "03-29T09:00:00+02:00"],
+    }

@@ -54,7 +54,10 @@ DESCRIPTIONS = {
     "FREQ=WEEKLY;INTERVAL=2;BYDAY=MO,TH;BYHOUR=9;COUNT=4": (
         "every 2 weeks on Monday and Thursday at 09:00, 4 times (UTC)"
     ),
-    "DTSTART:20270131T090000 RRULE:FREQ=MONTHLY": "every month on the 31st at 09:00, from 31 January 2027 (UTC)",
+    "DTSTART:20270131T090000 RRULE:FREQ=MONTHLY": (
+        "every month on the 31st, if it has one, at 09:00, from 31 January 2027 (UTC)"
+    ),
+    "0 9 31 * *": "on the 31st of every month that has one at 09:00 (UTC)",
     "FREQ=MONTHLY;BYDAY=MO,FR;BYSETPOS=-1": "every Monday and Friday, but only the last of these in each month (UTC)",
     '<scheduling><start hour="09:00:00"><relativedate daysfromreference="3"/></start></scheduling>': (
         "once 3 days after creation at 09:00 (UTC)"
@@ -63,6 +66,13 @@ DESCRIPTIONS = {
         "every month on the last day at 00:00, starting on 1 March 2027 at 00:00 (UTC)"
     ),
 }
+
+
+def test_a_zone_without_summer_time_is_refused_as_input_but_still_loads():
+    with pytest.raises(InvalidSchedule, match="Use America/New_York"):
+        parse_timing("0 9 * * *", timezone="est")
+    stored = load_timing(parse_timing("0 9 * * *").definition() | {"timezone": "EST"})
+    assert stored.preview(1, now="2027-07-01")[0].isoformat() == "2027-07-01T09:00:00-05:00"
 
 
 @pytest.mark.parametrize(("text", "description"), DESCRIPTIONS.items())
