@@ -27,6 +27,7 @@ from bpmn_schedule.operations.catalogue import TIMING_PARAMETERS, read_timing
 from bpmn_schedule.operations.plain import plain
 from bpmn_schedule.scheduler.request import OPTIONS
 from bpmn_schedule.timing import describe_duration
+from bpmn_schedule.timing.parsing import DISABLED
 from bpmn_schedule.timing.words import plural
 
 commands = Commands()
@@ -57,7 +58,9 @@ def create(
     session.set_up()
     if isinstance(action, StartProcess):
         session.host_if_any()
-    schedule = session.acting.create(read, action, **{name: values[name] for name in _SETTINGS if name in values})
+    schedule = session.acting.create(
+        read or DISABLED, action, **{name: values[name] for name in _SETTINGS if name in values}
+    )
     if schedule is None:
         session.out.result(None, "The timing is disabled: nothing is created, and what had its key is cancelled.")
     else:
@@ -213,12 +216,15 @@ def reschedule(
     clear: Annotated[
         list[str] | None, text_option("--clear", value="FIELD", help="Remove a field, such as end-time. Repeatable.")
     ] = None,
+    expression: Annotated[str | None, text_option("--expression", value="CRON", help="A new cron expression.")] = None,
     instance: _Owner = None,
     **fields: Any,
 ) -> None:
     """Change a schedule's timing, or only the fields given."""
     found = session.scheduler.get(schedule, instance=instance)
     values = dict.fromkeys(name.strip("- ").replace("-", "_") for name in clear or ()) | with_timing(timing, fields)
+    if expression is not None:
+        values["expression"] = expression
     if data is not None:
         values[found.action.data_parameter] = read_json(data)
     _report(session, "Changed", performing.reschedule(session.acting, found.id, values))

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from bpmn_schedule.errors import InvalidSchedule, ScheduleError, quote
+from bpmn_schedule.errors import ScheduleError
 from bpmn_schedule.host.programs import Programs, Read
 from bpmn_schedule.host.stepping import Stepping
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.instance import InstanceRecord
 from bpmn_schedule.operations import PREFIX
+from bpmn_schedule.spiff import run
 from bpmn_schedule.spiff.program import Program
-from bpmn_schedule.spiff.run import correlation_matches, saved_data
 from bpmn_schedule.storage import registry
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.adapter import HostAdapter, Step
@@ -72,22 +72,16 @@ class OwnAdapter(HostAdapter):
 
     def check_start(self, tx: Transaction, process: str, start_event: str | None, /) -> None:
         self._programs.refresh(tx)
-        graph = self._newest(tx, process).graph
-        starts = [node.id for node in graph.nodes.values() if node.kind == "start"]
-        if start_event not in starts and (start_event or not graph.entries):
-            lacks = f"no start event {quote(start_event)}" if start_event else "no plain start event"
-            raise InvalidSchedule(
-                f"process {quote(process)} has {lacks}. It starts at: {', '.join(starts)}.", parameter="process"
-            )
+        run.start_event(self._newest(tx, process).graph, start_event)
 
     def correlates(self, tx: Transaction, program: str | None, correlation: str, event: str, payload: Any, /) -> bool:
         compiled, _ = self._programs.program(program or "", _within(tx))
-        return correlation_matches(compiled, orjson.loads(correlation), event, payload)
+        return run.correlation_matches(compiled, orjson.loads(correlation), event, payload)
 
     def data(self, instance: InstanceRecord, /) -> dict[str, Any]:
         if instance.program is None or instance.snapshot is None:
             return {}
-        return saved_data(
+        return run.saved_data(
             self._programs.program(instance.program, self._scheduler.core.database.read)[0], instance.snapshot
         )
 

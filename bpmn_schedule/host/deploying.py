@@ -24,6 +24,7 @@ from bpmn_schedule.storage import deployments, firings, instances, registry, sch
 from bpmn_schedule.storage.registry import Listener
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Timing, moment
+from bpmn_schedule.timing.parsing import DISABLED
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,11 +111,16 @@ def _connect(ledger: Ledger, diagram: Diagram, process: Process, previous: Proce
         _timer_key(process.id, timer.element, timer_timing(timer)): timer for timer in process.timers if timer.is_start
     }
     _withdraw_timers(ledger, process.id, keep=set(timers))
+    # A date that has run under another element's id has the same end to its key.
+    ran = {key.rpartition(":")[2] for key in _declared_timers(tx, process.id) - timers.keys()}
     for key, timer in timers.items():
+        if key.rpartition(":")[2] in ran:
+            continue
         caller = Caller(by="a deploy", element=timer.element, deploying=True)
         action = StartProcess(process.id, start_event=timer.element)
         try:
-            request = Request(ledger.core.codec, caller, timer_timing(timer), action, {"key": key, "misfire": "once"})
+            timing = timer_timing(timer) or DISABLED
+            request = Request(ledger.core.codec, caller, timing, action, {"key": key, "misfire": "once"})
             declaring.declare(ledger, request, caller)
         except ScheduleError as error:
             raise InvalidDiagram([finding_of(error, "error", diagram.name, timer.line, timer.element)]) from error
@@ -122,6 +128,14 @@ def _connect(ledger: Ledger, diagram: Diagram, process: Process, previous: Proce
 
 def _timer_prefix(process: str) -> str:
     return f"timer:{process}:"
+
+
+def is_timer_key(key: str | None, process: str) -> bool:
+    return key is not None and key.startswith(_timer_prefix(process))
+
+
+def _declared_timers(tx: Transaction, process: str) -> set[str]:
+    return set(schedules.declared_with_prefix(tx, _timer_prefix(process)))
 
 
 def _timer_key(process: str, element: str, timing: Timing | None) -> str:
@@ -134,5 +148,5 @@ def _timer_key(process: str, element: str, timing: Timing | None) -> str:
 
 def _withdraw_timers(ledger: Ledger, process: str, keep: set[str]) -> None:
     assert ledger.tx is not None
-    for key in set(schedules.declared_with_prefix(ledger.tx, _timer_prefix(process))) - keep:
-        declaring.withdraw(ledger, key, Caller(by="a deploy"))
+    for key in _declared_timers(ledger.tx, process) - keep:
+        declaring.withdraw(ledger, key, Caller(by="a deploy", deploying=True))

@@ -18,7 +18,7 @@ from bpmn_schedule.host.deploying import Deployment
 from bpmn_schedule.host.programs import Programs, Read
 from bpmn_schedule.host.stepping import Service
 from bpmn_schedule.model.action import ALL, COMPLETE, EVENT, Event, StartProcess
-from bpmn_schedule.model.firing import Firing, FiringRecord
+from bpmn_schedule.model.firing import CANCELLED, SKIPPED, Firing, FiringRecord
 from bpmn_schedule.model.instance import Instance, InstanceRecord, load_catches
 from bpmn_schedule.model.values import read_name
 from bpmn_schedule.operations import PREFIX
@@ -58,7 +58,7 @@ class Host:
         )
 
     def undeploy(self, process: str) -> None:
-        """Start no more of a process, and cancel its timer starts. Its instances go on, and scheduled starts wait."""
+        """Start no more of a process, and end its timer starts. Its instances go on, and queued starts wait."""
         self.scheduler.transact(partial(deploying.undeploy, process=read_name(process, "process")))
 
     def deployments(self) -> list[Deployment]:
@@ -108,7 +108,11 @@ class Host:
         id, task = read_name(instance, "instance"), read_name(task, "task")
         if data is not None and not isinstance(data, Mapping):
             raise invalid("data", data, 'is not a dict of variables. Write it like {"approved": true}.')
-        self._attendant.hand(id, COMPLETE, partial(self._open_task, task), dict(data or {}), "data")
+        handed = self._attendant.hand(id, COMPLETE, partial(self._open_task, task), dict(data or {}), "data")
+        if handed.state in (SKIPPED, CANCELLED):
+            raise InvalidState(
+                f"Task {quote(task)} was not completed: an earlier timer or event closed it.", parameter="task"
+            )
         return self.instance(id)
 
     def _open_task(self, task: str, instance: InstanceRecord, pending: list[FiringRecord], read: Read) -> str:

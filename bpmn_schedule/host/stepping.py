@@ -1,8 +1,8 @@
 """One step of an instance: from its last save to the next, in memory."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 
 from bpmn_schedule.errors import ScheduleError, ScheduleNotFound, quote, suggestion
+from bpmn_schedule.host.deploying import is_timer_key
 from bpmn_schedule.model.action import COMPLETE, CONTINUE, EVENT, TIMER, Timer
 from bpmn_schedule.model.instance import Catch, load_catches
 from bpmn_schedule.operations import PREFIX, Call, perform
@@ -18,7 +19,8 @@ from bpmn_schedule.scheduler.draft import Draft
 from bpmn_schedule.spiff.context import ServiceCall, StepFailed, Wait
 from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.spiff.run import Run
-from bpmn_schedule.timing import parse_timing
+from bpmn_schedule.storage import firings
+from bpmn_schedule.timing import Timing, parse_timing
 from bpmn_schedule.worker.active import ActiveFiring
 from bpmn_schedule.worker.adapter import Step
 
@@ -48,8 +50,22 @@ def _wants_invocation(service: Service) -> bool:
         return False
 
 
+@contextmanager
+def _blaming(element: str) -> Iterator[None]:
+    try:
+        yield
+    except ScheduleError as error:
+        raise StepFailed(element, str(error)) from error
+
+
+def _timing_of(timer: Wait) -> Timing | None:
+    return parse_timing(timer.text or "", **timer.settings)
+
+
 class Stepping:
     """The context of a run: it answers the service tasks, and turns what the run waits for into the step's result."""
+
+    _run: Run
 
     def __init__(
         self,
@@ -63,6 +79,7 @@ class Stepping:
         assert step.instance is not None
         self._step, self._instance, self._services, self.now = step, step.instance, services, now
         self._key, self._program, self._version = key, program, version
+        self._armed = {catch.name: catch for catch in load_catches(step.instance.catches) if catch.kind == TIMER}
 
     def start(self) -> None:
         firing = self._step.firing
@@ -70,7 +87,21 @@ class Stepping:
         payload, variables = (firing.data, {}) if firing.parent_id else (None, firing.data or {})
         if firing.schedule_id or firing.parent_id:
             variables["firing"] = firing.variable()
-        self._finish(Run.start(self._program, self, variables, element=self._step.start_event, payload=payload))
+        self._finish(Run.start(self._program, self, variables, element=self._start_element(), payload=payload))
+
+    def _start_element(self) -> str | None:
+        """A start that waited in the queue may name an event that a deploy has renamed since."""
+        element, firing = self._step.start_event, self._step.firing
+        starts = {node.id: node.triggers for node in self._program.graph.nodes.values() if node.kind == "start"}
+        if element is None or element in starts:
+            return element
+        found = []
+        if parent := firing.parent_id:
+            names = {event.target for event in firing.schedules.read(lambda tx: firings.fetch(tx, [parent]))}
+            found = [id for id, triggers in starts.items() if any(each.name in names for each in triggers)]
+        elif firing.schedule_id and is_timer_key(firing.schedules.get(firing.schedule_id).key, firing.target):
+            found = [id for id, triggers in starts.items() if any(each.kind == "timer" for each in triggers)]
+        return found[0] if len(found) == 1 else element
 
     def deliver(self) -> bool:
         run = Run.load(self._program, self, self._instance.snapshot or b"")
@@ -100,6 +131,7 @@ class Stepping:
         if service is None:
             hint = suggestion(operator, self._services) or " Pass it in Host(services=...)."
             raise UnknownService(f"The host has no service {quote(operator)}.{hint}")
+        self._prepare_save()
         if _wants_invocation(service):
             id = self._instance.id
             parameters["invocation"] = Invocation(
@@ -113,10 +145,24 @@ class Stepping:
         draft.caller = replace(draft.caller, element=element)
         return draft
 
-    def _finish(self, run: Run) -> None:
-        unfinished = run.advance()
-        for thrown in run.take_thrown():
+    def _prepare_save(self) -> None:
+        """What would fail the save after a service must fail before it, or every retry would call it again."""
+        with _blaming(self._program.process_id):
+            self._send_thrown()
+        for wait in self._run.waits():
+            if wait.kind == "timer" and wait.activation not in self._armed:
+                with _blaming(wait.element):
+                    if timing := _timing_of(wait):
+                        self._step.firing.schedules.preview(timing, 1)
+
+    def _send_thrown(self) -> None:
+        for thrown in self._run.take_thrown():
             self._step.firing.send(thrown.name, thrown.payload)
+
+    def _finish(self, run: Run) -> None:
+        self._run = run
+        unfinished = run.advance()
+        self._send_thrown()
         self._step.save(
             state="completed" if run.completed else "running",
             catches=() if run.completed else self._catches(run.waits()),
@@ -128,8 +174,7 @@ class Stepping:
 
     def _catches(self, waits: list[Wait]) -> list[Catch]:
         """Timers are schedules: each new one is created, and each that is no longer waited for is cancelled."""
-        armed = {catch.name: catch for catch in load_catches(self._instance.catches) if catch.kind == TIMER}
-        catches = []
+        armed, catches = dict(self._armed), []
         for wait in waits:
             if wait.kind == "timer":
                 catches.append(armed.pop(wait.activation) if wait.activation in armed else self._arm(wait))
@@ -147,11 +192,9 @@ class Stepping:
         return catches
 
     def _arm(self, wait: Wait) -> Catch:
-        try:
-            timing = parse_timing(wait.text or "", **wait.settings)
+        with _blaming(wait.element):
+            timing = _timing_of(wait)
             schedule = timing and self._schedules_of(wait.element).create(
                 timing, Timer(wait.activation, wait.element, self._instance.id)
             )
-        except ScheduleError as error:
-            raise StepFailed(wait.element, str(error)) from error
         return Catch(TIMER, wait.activation, wait.element, schedule.id if schedule else None)

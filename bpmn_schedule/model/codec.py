@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from typing import Any, TypeVar
+from uuid import UUID
 
 import orjson
 
@@ -15,6 +17,8 @@ MAX_DATA_BYTES = 1_000_000
 
 _T = TypeVar("_T")
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
+# orjson writes these, and their subclasses, without asking.
+_NATIVE = (UUID, Enum, str, int, list, dict)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -36,6 +40,9 @@ class Codec:
         self, kind: type[_T], encode: Callable[[_T], object], decode: Callable[[Any], _T], name: str | None = None
     ) -> None:
         """Teach the codec a type. `name` is what is stored, so give one if the class may be renamed."""
+        if issubclass(kind, _NATIVE) or kind in (float, tuple):
+            fix = "Convert it where you read the data, or wrap it in a class of your own and register that."
+            raise invalid("kind", kind, f"is always stored as its plain JSON value, and comes back as that. {fix}")
         name = name or kind.__name__
         self._encoders[kind] = (name, encode)
         self._decoders[name] = decode

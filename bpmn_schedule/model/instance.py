@@ -142,19 +142,22 @@ class Instance:
 def next_for(instance: InstanceRecord, mailbox: Iterable[FiringRecord]) -> FiringRecord | None:
     """Which of an instance's waiting firings, given oldest first, it takes next.
 
-    An unfinished step goes before everything. Otherwise it is the oldest one that the instance has a catch for, and
-    events of one name never overtake each other. A firing that can only be dropped is also taken, to drop it.
+    Nothing overtakes a step that failed, and an unfinished step goes before everything. Otherwise it is the oldest one
+    that the instance has a catch for, and events of one name never overtake each other. A firing that can only be
+    dropped is also taken, to drop it.
     """
     mailbox = [firing for firing in mailbox if not firing.paused and not firing.blocker]
     for firing in mailbox:
+        # Without an error, a back-off may only mean that the host declined an event.
+        if firing.retry_at is not None and (firing.error or not waits_for_catch(firing)):
+            return None
+    for firing in mailbox:
         if firing.kind == CONTINUE:
-            return firing if firing.retry_at is None else None
+            return firing
     caught = {(catch.kind, catch.name) for catch in load_catches(instance.catches)}
     backing_off = set()
     for firing in mailbox:
         if firing.retry_at is not None:
-            if firing.kind == COMPLETE:
-                return None
             backing_off.add(firing.target)
         elif firing.target not in backing_off and (
             instance.catches is None or (firing.kind, firing.target) in caught or not waits_for_catch(firing)

@@ -2,10 +2,11 @@
 
 from datetime import time as clock
 
-from bpmn_schedule.model.schedule import COMPLETED, ONE_OFF, ScheduleRecord, shape_of
+from bpmn_schedule.model.schedule import COMPLETED, ONE_OFF, RECURRING, ScheduleRecord, shape_of
 from bpmn_schedule.timing import Position, Series, Timing, read_time
 from bpmn_schedule.timing.instants import DAY, LAST, since_midnight, to_instant, to_wall
 
+RULES = ("cron", "recurrence", "hopex")
 _BOUNDS = {"repeat_count", "end_time", "if_past"}
 _DAYS = {"calendar", "roll"}
 _CLOCK = {"at", "timezone"}
@@ -13,18 +14,31 @@ _CLOCK = {"at", "timezone"}
 _ADJUSTABLE = {"simple": {"repeat_interval"}, "business_day": {"n"}, "fixed_delay": {"duration"}}
 
 
-def retime(record: ScheduleRecord, old: Timing | None, new: Timing, series: Series, now: int) -> bool:
-    """Move a record onto a new timing. Returns whether it has a new start, which re-arms a one-off."""
+def retime(
+    record: ScheduleRecord, old: Timing | None, new: Timing, series: Series, now: int, *, restart: bool = False
+) -> bool:
+    """Move a record onto a new timing. Returns whether it has a new start, which re-arms a one-off.
+
+    With `restart`, a start that counts from now is a new one even if it reads as before.
+    """
     before, after = old.definition() if old else {}, new.definition()
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
     moved = changed - _BOUNDS - _DAYS
-    if old is None or moved - _CLOCK - _ADJUSTABLE.get(new.kind, set()):
+    pending = record.position if record.time is not None and not _is_spent(record) else None
+    if old is None and pending and _is_overdue_on(series, pending, now):
+        anew = restarted = False
+    elif old is None or restart or moved - _CLOCK - _ADJUSTABLE.get(new.kind, set()):
         anew = series.one_off or _is_spent(record) or (old is not None and "kind" in changed)
         record.position, restarted = _from_new_start(record, new, series, now, anew=anew), True
     elif series.one_off and record.shape == ONE_OFF and moved & _CLOCK:
         anew = restarted = _move_one_off(record, old, new, series, now)
     else:
         record.position, anew, restarted = _adjusted(record, old, new, series, changed, now), False, False
+    if pending and moved and "start_time" not in moved and record.shape == RECURRING and not series.one_off and old:
+        if old.kind == new.kind == "business_day":
+            record.position = _keeping_month(pending, record.position, new, now)
+        elif old.kind in RULES and new.kind in RULES:
+            record.position = _keeping_put_off(pending, record.position, new, series, now)
 
     if anew:
         record.uncounted = record.fired
@@ -39,6 +53,33 @@ def retime(record: ScheduleRecord, old: Timing | None, new: Timing, series: Seri
 
 def _is_spent(record: ScheduleRecord) -> bool:
     return record.state == COMPLETED or record.remaining == 0
+
+
+def _is_overdue_on(series: Series, position: Position, now: int) -> bool:
+    """Whether a timing given in place of an unreadable one has the time that was waiting, and so carries on from it."""
+    time = position.time
+    return time is not None and time <= now and _next_from(series, position, time)[:2] == position[:2]
+
+
+def _keeping_put_off(pending: Position, planned: Position, new: Timing, series: Series, now: int) -> Position:
+    """An occurrence that only rolling or jitter has kept from firing is still owed under a new rule."""
+    if pending.time is None or pending.nominal > now or pending.time > _end_of(new):
+        return planned
+    if pending.time > now:
+        # The new rule may have its own version of it, rolled from the same day.
+        rolled = _next_from(series, planned, now + 1)
+        if rolled.time is not None and rolled.nominal <= now:
+            return rolled
+    if planned.time is not None and planned.time <= pending.time:
+        return planned
+    # The mark passes over the new rule's matches until now. Equal to the nominal time, it would mean something else.
+    return Position(pending.time, pending.nominal, max(now, pending.nominal + 1), planned.anchor)
+
+
+def _keeping_month(pending: Position, planned: Position, new: Timing, now: int) -> Position:
+    """A month whose firing only waits out its jitter is not passed over."""
+    owed = pending.time is not None and pending.time <= min(now, _end_of(new))
+    return pending if owed and planned.nominal > pending.nominal else planned
 
 
 def _from_new_start(record: ScheduleRecord, timing: Timing, series: Series, now: int, *, anew: bool) -> Position:

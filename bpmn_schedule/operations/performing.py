@@ -12,10 +12,11 @@ from bpmn_schedule.model.values import read_name
 from bpmn_schedule.operations.catalogue import find_operation, read_action, read_timing
 from bpmn_schedule.operations.parameters import RESULT_FIELDS
 from bpmn_schedule.scheduler.commands import Commands
-from bpmn_schedule.scheduler.defining import KEPT_FIELDS
 from bpmn_schedule.scheduler.request import OPTIONS
+from bpmn_schedule.scheduler.rescheduling import KEPT_FIELDS
 from bpmn_schedule.timing import Cron, Simple, Timing
 from bpmn_schedule.timing.base import SHARED_FIELDS
+from bpmn_schedule.timing.parsing import DISABLED
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ def perform(operator: str, parameters: Mapping[str, Any], call: Call) -> dict[st
         if "event" in values and "to" not in values:
             values["to"] = _recipient(read_name(values["event"], "event"), call)
         schedule = commands.create(
-            timing, read_action(values), **{name: values[name] for name in OPTIONS if name in values}
+            timing or DISABLED, read_action(values), **{name: values[name] for name in OPTIONS if name in values}
         )
     elif operation.verb == "reschedule":
         schedule = reschedule(commands, _reference(values.pop("schedule")), values)

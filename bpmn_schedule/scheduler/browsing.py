@@ -15,7 +15,7 @@ from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.schedule import Schedule, ScheduleRecord, ScheduleState
 from bpmn_schedule.model.values import read_name, read_optional_name
-from bpmn_schedule.scheduler import control, defining, queue
+from bpmn_schedule.scheduler import control, queue, rescheduling
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import Caller
@@ -82,7 +82,7 @@ def upcoming_after_change(core: Core, id: str, timing: Timing, count: int) -> li
 
     def rehearse(tx: Transaction) -> list[datetime]:
         ledger = Ledger(core, tx.now, None, lambda query: query(tx))
-        defining.reschedule(ledger, id, timing, {}, Caller())
+        rescheduling.reschedule(ledger, id, timing, {}, Caller())
         return control.upcoming(ledger, ledger.find(id, Caller()), count)
 
     return core.database.read(rehearse)

@@ -13,7 +13,7 @@ from bpmn_schedule.errors import InvalidState, UnknownCalendar, invalid, quote
 from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.policy import load_policy
-from bpmn_schedule.model.schedule import AFTER_OUTCOME, Schedule, optional_moment
+from bpmn_schedule.model.schedule import AFTER_OUTCOME, COMPLETED, Schedule, ScheduleRecord, optional_moment
 from bpmn_schedule.model.values import printable, read_name
 from bpmn_schedule.scheduler import control
 from bpmn_schedule.scheduler.core import Core
@@ -22,7 +22,7 @@ from bpmn_schedule.scheduler.series import CalendarSet, calendar_id
 from bpmn_schedule.storage import registry, schedules
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.storage.transaction import Transaction
-from bpmn_schedule.timing import Calendar, public_calendar, read_date, read_weekdays
+from bpmn_schedule.timing import Calendar, Position, public_calendar, read_date, read_weekdays
 
 Day = date | str
 Days = Day | Iterable[Day] | Mapping[date, str] | Mapping[str, str]
@@ -121,7 +121,10 @@ class Calendars:
             # An unreadable row must not stop the edit. It is parked when it falls due.
             with suppress(InvalidState):
                 load_policy(record.policy)
-                if not record.error:
+                if record.state == COMPLETED:
+                    if position := _regained(tx, record, calendars):
+                        replanned.append((record, position))
+                elif not record.error:
                     replanned.append((record, calendars.series(record.timing).replan(record.position)))
         registry.save_calendar(tx, id, name, text)
 
@@ -139,6 +142,21 @@ class Calendars:
                 )
         ledger.flush()
         return moves
+
+
+def _regained(tx: Transaction, record: ScheduleRecord, calendars: CalendarSet) -> Position | None:
+    """The time to come that an edit gives back to a completed schedule, unless another has taken its key."""
+    try:
+        series = calendars.series(record.timing)
+    except UnknownCalendar:
+        return None
+    position = series.replan(record.position)
+    if position.time is not None and position.time <= tx.now:
+        position = series.advance(series.catch_up(position, tx.now)[0])
+    if position.time is None:
+        return None
+    key = record.key and (record.key, record.owner or "")
+    return None if key and schedules.find_keys(tx, [key]).get(key) != record.id else position
 
 
 def _lock(tx: Transaction) -> dict[str, tuple[str, str]]:

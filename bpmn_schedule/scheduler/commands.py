@@ -13,7 +13,7 @@ from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.policy import Retry
 from bpmn_schedule.model.schedule import Schedule, ScheduleRecord
 from bpmn_schedule.model.values import read_optional_name
-from bpmn_schedule.scheduler import control, defining, extras
+from bpmn_schedule.scheduler import control, defining, extras, rescheduling
 from bpmn_schedule.scheduler.broadcast import EVERY_EVENT
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
@@ -70,7 +70,7 @@ class Commands(ABC):
     @overload
     def create(
         self,
-        timing: Timing | str | None,
+        timing: Timing | str,
         action: Action,
         *,
         connection: "Joinable | None" = None,
@@ -78,7 +78,7 @@ class Commands(ABC):
     ) -> Schedule | None: ...
 
     def create(
-        self, timing: Timing | str | None, action: Action, *, connection: "Joinable | None" = None, **options: Any
+        self, timing: Timing | str, action: Action, *, connection: "Joinable | None" = None, **options: Any
     ) -> Schedule | None:
         """Store a schedule. With a key, doing so again returns the same one.
 
@@ -198,7 +198,7 @@ class Commands(ABC):
         timing, and one given as text keeps the zone, calendar and end that it does not name.
         """
         caller = self._as(instance, by)
-        return self._apply(lambda ledger: defining.reschedule(ledger, schedule, timing, fields, caller), connection)
+        return self._apply(lambda ledger: rescheduling.reschedule(ledger, schedule, timing, fields, caller), connection)
 
     def run_now(
         self,

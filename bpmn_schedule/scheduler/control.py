@@ -1,18 +1,14 @@
-"""Pausing, resuming and cancelling schedules, and what that does to their waiting firings."""
+"""Pausing, resuming and cancelling schedules."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from copy import copy
 from datetime import datetime
 
 from blinker import Signal
 
 from bpmn_schedule.errors import InvalidState
-from bpmn_schedule.model import lanes
-from bpmn_schedule.model.action import START
 from bpmn_schedule.model.due import plan
-from bpmn_schedule.model.firing import CANCELLED as FIRING_CANCELLED
-from bpmn_schedule.model.firing import WAITING, FiringRecord
-from bpmn_schedule.model.instance import OPEN, InstanceRecord, next_for
+from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import (
     ACTIVE,
@@ -24,11 +20,11 @@ from bpmn_schedule.model.schedule import (
     ScheduleRecord,
     stored_timing,
 )
+from bpmn_schedule.scheduler import waiting
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import Recorder
 from bpmn_schedule.scheduler.signals import announce
-from bpmn_schedule.storage import firings, instances
-from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.storage import firings
 from bpmn_schedule.timing import moment
 
 
@@ -78,7 +74,7 @@ def pause(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> None:
     record_due(ledger, record)
     record.state, record.paused_at, record.due, record.ended_at = PAUSED, ledger.now, None, None
     if ledger.tx is not None and record.fired:
-        _stop_waiting(ledger.tx, [record], cancel=False)
+        waiting.stop(ledger.tx, [record], cancel=False)
     note(ledger, record, "paused", actor, ledger.core.signals.schedule_paused)
 
 
@@ -129,62 +125,28 @@ def cancel(ledger: Ledger, records: Collection[ScheduleRecord], actor: str | Non
     for record in live:
         record.state, record.due, record.ended_at, record.error = CANCELLED, None, ledger.now, None
         note(ledger, record, "cancelled", actor, ledger.core.signals.schedule_cancelled)
+    for record in records:
+        if record.state == COMPLETED and record.calendar and record.remaining != 0:
+            # Or an edit of its calendar could bring it back.
+            record.remaining = 0
+            ledger.changed(record)
     if ledger.tx is not None and (fired := [record for record in live if record.fired]):
-        _stop_waiting(ledger.tx, fired, cancel=True)
+        waiting.stop(ledger.tx, fired, cancel=True)
 
 
-def _stop_waiting(tx: Transaction, records: Collection[ScheduleRecord], *, cancel: bool) -> None:
-    ids = [record.id for record in records]
-    recipients = instances.fetch(tx, {r.recipient for r in records if r.recipient and r.kind != START}, lock=True)
-    if any(record.kind == START for record in records):
-        for start in firings.fetch(tx, instances.idle_slot_holders(tx, ids), lock=True):
-            if start.state == WAITING:
-                give_up_slot(tx, start)
-    if cancel:
-        firings.cancel_waiting(tx, ids)
-    else:
-        firings.hold(tx, ids, paused=True)
-    wake_instances(tx, recipients.values())
-
-
-def give_up_slot(tx: Transaction, start: FiringRecord) -> None:
-    """Free the slot that a start kept when its worker died. It will have to be admitted again."""
-    instances.drop_slots(tx, [str(start.instance_id)])
-    start.lane = lanes.lane(lanes.read_lane(start.lane).priority, lanes.route(START, start.target))
-    firings.save(tx, [start])
-
-
-def wake_instances(tx: Transaction, records: Collection[InstanceRecord]) -> None:
-    """Return to its lane the firing that each of these locked instances can take next."""
-    idle = {record.id: record for record in records if record.state in OPEN and not record.busy_with}
-    heads = (next_for(idle[id], mailbox) for id, mailbox in firings.mailboxes(tx, idle).items())
-    firings.unpark(tx, [head.id for head in heads if head and head.parked])
-
-
-def withdraw_waiting(ledger: Ledger, record: ScheduleRecord) -> None:
-    if ledger.tx is not None and record.fired:
-        for firing in reversed(firings.lock_waiting(ledger.tx, record.id)):
-            withdraw(ledger, firing)
-
-
-def withdraw(ledger: Ledger, firing: FiringRecord) -> None:
-    """Cancel one waiting or failed firing, and close the gap in its schedule's chain."""
-    tx = ledger.tx
-    assert tx is not None
-    firings.relink_followers(tx, firing)
-    record = ledger.records.get(firing.schedule_id or "")
-    if record and record.last_firing == firing.id:
-        record.last_firing = firing.blocker
-        ledger.changed(record)
-    cancel_firings(tx, [firing])
-    if firing.kind == START and firing.instance_id:
-        instances.drop_slots(tx, [firing.instance_id])
-
-
-def cancel_firings(tx: Transaction, records: Sequence[FiringRecord]) -> None:
-    for firing in records:
-        firing.state, firing.ended_at, firing.blocker, firing.retry_at = FIRING_CANCELLED, tx.now, None, None
-    firings.save(tx, records)
+def retire(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> bool:
+    """Give up a schedule's times to come, but none of its firings. Returns whether it had any such times."""
+    assert ledger.tx is not None
+    record_due(ledger, record)
+    had_times = record.state in (ACTIVE, PAUSED) and record.remaining != 0
+    if not (record.last_firing and firings.unfinished_schedules(ledger.tx, {record.id: record.last_firing})):
+        cancel(ledger, [record], actor)
+    elif record.state != CANCELLED and record.remaining != 0:
+        record.time, record.remaining, record.due, record.error = None, 0, None, None
+        if record.state == ACTIVE:
+            record.state, record.ended_at = COMPLETED, ledger.now
+        note(ledger, record, "ended, but for its queued starts", actor, ledger.core.signals.schedule_changed)
+    return had_times
 
 
 def follow_outcome(ledger: Ledger, firing: FiringRecord) -> None:

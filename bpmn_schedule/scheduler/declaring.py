@@ -31,6 +31,9 @@ def declare(ledger: Ledger, request: Request, caller: Caller, *, revive: bool = 
     fingerprint = work + _digest(request.policy, request.name, request.linked_resource)
     before = schedules.declared(tx, key[0]) or ""
     is_live = (holder := ledger.holder(key)) is not None and holder.state in (ACTIVE, PAUSED)
+    if caller.deploying and not before and holder and holder.remaining == 0:
+        # The timer is back, while the schedule that was retired with it may still have starts in the queue.
+        ledger.point(key, request.id)
     # New options alone, such as a priority, must not run again what has ended.
     if not before.startswith(work) or (is_live and before != fingerprint):
         defining.create(ledger, [request], caller)
@@ -55,8 +58,14 @@ def _is_endless(timing: Timing) -> bool:
 
 def withdraw(ledger: Ledger, key: str, caller: Caller) -> None:
     assert ledger.tx is not None
-    if holder := ledger.holder((key, "")):
+    holder = ledger.holder((key, ""))
+    if holder is None:
+        return
+    if caller.deploying:
+        cut_short = control.retire(ledger, holder, caller.actor)
+    else:
         control.cancel(ledger, [holder], caller.actor)
+        cut_short = False
     # What has run its course is remembered, so that a rollback does not run it again.
-    if holder and holder.state == CANCELLED:
+    if cut_short or holder.state == CANCELLED:
         schedules.set_declared(ledger.tx, key, None)

@@ -1,10 +1,13 @@
 """Firings that are added by hand, and use none of a schedule's count: run-now and backfill."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Final
 
 from bpmn_schedule.errors import InvalidSchedule, InvalidState, invalid
+from bpmn_schedule.model.action import EVENT
+from bpmn_schedule.model.coverage import Point, coverage, steps
 from bpmn_schedule.model.due import Occurrence
 from bpmn_schedule.model.firing import Firing, Reason
 from bpmn_schedule.model.policy import load_policy
@@ -13,15 +16,20 @@ from bpmn_schedule.scheduler import control
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import Recorder
 from bpmn_schedule.storage import firings, registry
-from bpmn_schedule.timing import moment, read_time
-from bpmn_schedule.timing.instants import LAST
+from bpmn_schedule.timing import Position, moment, read_time
+from bpmn_schedule.timing.instants import FIRST, LAST
 
 MAX_BACKFILL: Final = 100_000
+# How many times past a range show the spacing of its grid.
+_LOOK_AHEAD = 8
 
 
 def run_now(ledger: Ledger, record: ScheduleRecord, actor: str | None) -> Firing | None:
     _require_live(record)
     if ledger.tx is None:
+        # An event for all has ended as soon as it is recorded.
+        if record.kind != EVENT or record.recipient is not None:
+            ledger.promised.add(record.id)
         return None
     control.record_due(ledger, record)
     ledger.flush()
@@ -54,15 +62,43 @@ def backfill(
     if not positions:
         return []
     ledger.flush()
-    taken = firings.occurrences_taken(tx, record.id, positions[0].nominal, positions[-1].nominal)
+    taken, doubts = _coverage(ledger, record, _points(positions))
     own = _first_of_its_own(ledger, record)
-    wanted = [
-        Occurrence(time, nominal, 0, None)
-        for time, nominal, _, _ in positions
-        if time is not None and nominal < own and nominal not in taken
-    ]
+    missing = [point for point in _points(positions) if point.nominal < own and point.nominal not in taken]
+    if not force and (unsure := next((point for point in missing if point.nominal in doubts), None)):
+        time, fired = (moment(each).astimezone(zone) for each in (unsure.time, doubts[unsure.nominal]))
+        raise InvalidState(
+            f"The schedule's times have moved, so {time:%Y-%m-%d %H:%M} may repeat the firing of "
+            f"{fired:%Y-%m-%d %H:%M}. Leave it out of the range, or use force to go on.",
+            parameter="start",
+        )
+    wanted = [Occurrence(time, nominal, 0, None) for time, nominal in missing]
     what = f"backfilled {moment(first):%Y-%m-%d %H:%M} to {moment(last):%Y-%m-%d %H:%M} UTC"
     return _add(ledger, Recorder(ledger.core, tx, [record]), record, wanted, what, actor)
+
+
+def _points(positions: Iterable[Position]) -> list[Point]:
+    return [Point(time, nominal) for time, nominal, _, _ in positions if time is not None]
+
+
+def _coverage(ledger: Ledger, record: ScheduleRecord, points: list[Point]) -> tuple[set[int], dict[int, int]]:
+    """The grid is read beyond both ends of the range, where a firing that stands for one of its times may lie."""
+    assert ledger.tx is not None
+    between, first, last = partial(ledger.series_of(record).between, record.position), points[0], points[-1]
+    grid = points + _points(islice(between(last.time + 1, LAST), _LOOK_AHEAD))
+    reach = max(steps(grid))
+    grid = _points(islice(between(max(FIRST, first.time - reach), first.time - 1), MAX_BACKFILL)) + grid
+    times = first.time - reach, last.time + reach
+    fired = firings.occurrences_taken(ledger.tx, record.id, times, (first.nominal, last.nominal))
+    return coverage(grid, fired, stored_timing(record.timing).zone)
+
+
+def add_overdue(ledger: Ledger, record: ScheduleRecord, time: int, nominal: int, actor: str | None) -> None:
+    """Fire a time that fell due while the schedule was parked, and that its new timing lacks."""
+    if ledger.tx is not None:
+        ledger.flush()
+        recorder = Recorder(ledger.core, ledger.tx, [record])
+        _add(ledger, recorder, record, [Occurrence(time, nominal, 0, None)], "ran its overdue firing", actor)
 
 
 def _first_of_its_own(ledger: Ledger, record: ScheduleRecord) -> int:

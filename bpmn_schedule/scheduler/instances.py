@@ -10,7 +10,7 @@ from bpmn_schedule.model.action import ALL, EVENT, START, Event
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.instance import OPEN, STARTING, Catch, Instance, InstanceRecord, InstanceState, dump_catches
 from bpmn_schedule.model.values import read_name, read_optional_name
-from bpmn_schedule.scheduler import queue, saving
+from bpmn_schedule.scheduler import intervening, saving
 from bpmn_schedule.scheduler.admission import require_slot
 from bpmn_schedule.scheduler.broadcast import CATCH, EVERY_EVENT, HOST
 from bpmn_schedule.scheduler.core import Core
@@ -179,7 +179,7 @@ class Instances:
         def work(tx: Transaction) -> None:
             saving.lock_open_instance(tx, id)
             for record in firings.lock_failed_for(tx, id):
-                queue.retry(Ledger(self._core, tx.now, tx), record)
+                intervening.retry(Ledger(self._core, tx.now, tx), record)
 
         self._core.database.write(work, connection)
 
@@ -191,7 +191,7 @@ class Instances:
         def work(tx: Transaction) -> Firing:
             tx.require_fresh_reads()
             letter = saving.letter(
-                tx.now, EVENT, name, data, saving.lock_open_instance(tx, recipient) if recipient else None
+                tx.now, EVENT, name, data, saving.lock_recipient(self._core, tx, recipient) if recipient else None
             )
             saving.post(self._core, tx, [(letter, None)])
             return Firing(letter, self._core.codec, data)

@@ -44,6 +44,8 @@ class Ledger:
         self.keys: dict[Key, str | None] = {}
         # The keys that a rehearsal would have reserved.
         self.wanted: dict[Key, str] = {}
+        # The schedules to which a rehearsal would have added a firing.
+        self.promised: set[str] = set()
         self.instances: dict[str, InstanceRecord | None] = {}
         self._new: dict[str, ScheduleRecord] = {}
         self._changed: dict[str, ScheduleRecord] = {}
@@ -56,6 +58,7 @@ class Ledger:
         trial = Ledger(self.core, self.now, None, self.read)
         trial.keys = {key: self.keys[key] for key in keys if key in self.keys}
         trial.records = {id: copy(self.records[id]) for id in trial.keys.values() if id and id in self.records}
+        trial.promised = self.promised
         return trial
 
     def load(self, ids: Iterable[str | None]) -> None:
@@ -118,10 +121,10 @@ class Ledger:
 
     def unfinished(self, records: Iterable[ScheduleRecord]) -> set[str]:
         """Those with no time left whose firings have yet to end."""
-        spent = {
-            record.id: record.last_firing for record in records if record.state == COMPLETED and record.last_firing
-        }
-        return self.read(lambda tx: firings.unfinished_schedules(tx, spent)) if spent else set()
+        spent = {record.id: record.last_firing for record in records if record.state == COMPLETED}
+        fired = {id: last for id, last in spent.items() if last}
+        stored = self.read(lambda tx: firings.unfinished_schedules(tx, fired)) if fired else set()
+        return stored | (self.promised & spent.keys())
 
     def stored_ids(self) -> list[str]:
         return [id for id, record in self.records.items() if record and id not in self._new]

@@ -10,7 +10,7 @@ from bpmn_schedule.errors import invalid
 from bpmn_schedule.model.firing import Firing, FiringState
 from bpmn_schedule.model.schedule import Change, Schedule, ScheduleState
 from bpmn_schedule.model.values import read_name, read_optional_name
-from bpmn_schedule.scheduler import control, extras, queue, status
+from bpmn_schedule.scheduler import control, extras, intervening, queue, status
 from bpmn_schedule.scheduler.commands import Acting, Reference
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.paging import paged, read_limit
@@ -130,17 +130,17 @@ class Operating(Acting):
 
     def retry(self, firing: Firing | str, *, connection: "Joinable | None" = None) -> Firing:
         """Queue a failed firing again, or end a waiting one's back-off."""
-        return self._intervene(queue.retry, "retried", _firing_id(firing), connection)
+        return self._intervene(intervening.retry, "retried", _firing_id(firing), connection)
 
     def discard(self, firing: Firing | str, *, connection: "Joinable | None" = None) -> Firing:
         """Cancel one waiting or failed firing. Its schedule goes on."""
-        return self._intervene(queue.discard, "discarded", _firing_id(firing), connection)
+        return self._intervene(intervening.discard, "discarded", _firing_id(firing), connection)
 
     def _intervene(
         self, act: Callable[[Ledger, Any], None], verb: str, id: str, connection: "Joinable | None"
     ) -> Firing:
         def work(ledger: Ledger) -> Firing:
-            record = queue.lock_for_operator(ledger, id, verb)
+            record = intervening.lock_for_operator(ledger, id, verb)
             act(ledger, record)
             return ledger.read(partial(queue.views, self.core, records=[record]))[0]
 

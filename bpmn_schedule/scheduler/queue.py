@@ -1,4 +1,4 @@
-"""The queue: what waits, why, and what an operator can do about it."""
+"""The queue: what waits, and why."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -6,15 +6,12 @@ from functools import partial
 from heapq import merge
 from itertools import groupby, islice
 
-from bpmn_schedule.errors import InvalidState, NotFound, quote
+from bpmn_schedule.errors import NotFound, quote
 from bpmn_schedule.model import lanes
-from bpmn_schedule.model.action import CONTINUE, START, SUBSCRIBER, TASK
-from bpmn_schedule.model.firing import FAILED, WAITING, Firing, FiringRecord, Reason, own_reason
-from bpmn_schedule.model.schedule import PAUSED
-from bpmn_schedule.scheduler import control
+from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
+from bpmn_schedule.model.firing import WAITING, Firing, FiringRecord, Reason, own_reason
 from bpmn_schedule.scheduler.admission import describe_limit, glance_at_room
 from bpmn_schedule.scheduler.core import Core
-from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.paging import paged
 from bpmn_schedule.storage import firings, followers, instances, leases, listings, registry
 from bpmn_schedule.storage.transaction import Transaction
@@ -140,49 +137,3 @@ def _explain_worker(tx: Transaction, record: FiringRecord) -> str:
         return "It is ready, and waits for a free worker."
     needs = {TASK: f"the task {record.target}", SUBSCRIBER: f"the subscriber {record.recipient}"}
     return f"It is ready, but no running worker has {needs.get(record.kind, 'a host')}. Start one that does."
-
-
-def lock_for_operator(ledger: Ledger, id: str, verb: str) -> FiringRecord:
-    tx = ledger.tx
-    assert tx is not None
-    seen = find(tx, id)
-    ledger.load([seen.schedule_id])
-    if seen.instance_id:
-        ledger.instance(seen.instance_id)
-    record = find(tx, id, lock=True)
-    if record.state not in (WAITING, FAILED):
-        raise InvalidState(
-            f"Firing {id} is {record.state}. Only a waiting or failed one can be {verb}.", parameter="firing"
-        )
-    return record
-
-
-def retry(ledger: Ledger, record: FiringRecord) -> None:
-    """A failed firing gets a full set of attempts again; one that backs off is tried at once."""
-    assert ledger.tx is not None
-    if record.state == FAILED:
-        record.failures = record.interruptions = 0
-        schedule = None if record.parent_id else ledger.records.get(record.schedule_id or "")
-        record.paused = bool(schedule and schedule.state == PAUSED)
-    record.state, record.ended_at, record.retry_at, record.parked = WAITING, None, None, False
-    firings.save(ledger.tx, [record])
-    ledger.core.wake(ledger.tx)
-
-
-def discard(ledger: Ledger, record: FiringRecord) -> None:
-    tx = ledger.tx
-    assert tx is not None
-    if record.kind == CONTINUE:
-        problem = f"Firing {record.id} is instance {record.instance_id}'s own next step. Cancel the instance instead."
-        raise InvalidState(problem, parameter="firing")
-    was_waiting = record.state == WAITING
-    control.withdraw(ledger, record)
-    control.follow_outcome(ledger, record)
-    if was_waiting and not record.parent_id and (schedule := ledger.records.get(record.schedule_id or "")):
-        control.announce_if_completed(ledger, schedule)
-    if record.kind != START and record.instance_id and (instance := ledger.instance(record.instance_id)):
-        if instance.state == "failed" and instance.error == record.error:
-            instance.state, instance.error = "running", None
-            instances.save(tx, [instance])
-        control.wake_instances(tx, [instance])
-    ledger.core.wake(tx)

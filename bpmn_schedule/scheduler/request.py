@@ -59,7 +59,7 @@ class Request:
         self,
         codec: Codec,
         caller: Caller,
-        timing: Timing | str | None,
+        timing: Timing | str,
         action: Action,
         options: dict[str, Any] = _NO_OPTIONS,
     ) -> None:
@@ -108,8 +108,10 @@ class Request:
 
 
 def read_timing(timing: object) -> Timing | None:
-    if timing is None or isinstance(timing, Timing):
+    if isinstance(timing, Timing):
         return timing
+    if timing is None:
+        raise invalid("timing", None, "is not a timing. Give one. To disable a schedule, pass the text '-' itself.")
     if isinstance(timing, str | bytes):
         return parse_timing(timing)
     raise invalid("timing", timing, "is not a timing. Give one such as Simple(start_time=...), or text.")

@@ -10,7 +10,7 @@ from bpmn_schedule.model.action import EVENT
 from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.instance import OPEN, STARTING, Catch, InstanceRecord, dump_catches
-from bpmn_schedule.scheduler import control
+from bpmn_schedule.scheduler import control, waiting
 from bpmn_schedule.scheduler.broadcast import EVERY_EVENT, Broadcaster
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
@@ -24,6 +24,13 @@ def lock_before_ending(ledger: Ledger, ids: Collection[str]) -> None:
     """Schedules are locked before instances, so those that will be cancelled are taken first."""
     if ids and ledger.tx is not None:
         ledger.adopt(schedules.lock_owned(ledger.tx, ids))
+
+
+def cancel_owned(ledger: Ledger, ids: Collection[str]) -> None:
+    """Cancel the schedules of instances that have ended."""
+    if ids and ledger.tx is not None:
+        ledger.flush()
+        control.cancel(ledger, ledger.adopt(schedules.lock_owned(ledger.tx, ids)), "the end of its instance")
 
 
 def _as_indexed(record: InstanceRecord) -> InstanceRecord:
@@ -42,13 +49,12 @@ def save_instances(ledger: Ledger, saves: Sequence[tuple[InstanceRecord, Instanc
         record.ended_at, record.catches = tx.now, None
     instances.save(tx, [new for new, _ in saves])
     instances.save_waits(tx, [(_as_indexed(new), _as_indexed(old).catches) for new, old in saves])
-    control.wake_instances(tx, [new for new, _ in saves])
+    waiting.wake_instances(tx, [new for new, _ in saves])
     if ended:
         ids = [record.id for record in ended]
-        ledger.flush()
-        control.cancel(ledger, ledger.adopt(schedules.lock_owned(tx, ids)), "the end of its instance")
+        cancel_owned(ledger, ids)
         unheard = [firing for mailbox in firings.mailboxes(tx, ids, lock=True).values() for firing in mailbox]
-        control.cancel_firings(tx, unheard)
+        waiting.cancel_firings(tx, unheard)
         firings.release_followers(tx, [record.firing_id for record in ended if record.firing_id and record.schedule_id])
     core.wake(tx)
 
@@ -74,6 +80,19 @@ def lock_open_instance(tx: Transaction, id: str) -> InstanceRecord:
     if record.state not in OPEN:
         raise InvalidState(f"Instance {id} is {record.state}, so nothing more can happen to it.", parameter="instance")
     return record
+
+
+def lock_recipient(core: Core, tx: Transaction, id: str) -> InstanceRecord:
+    """Lock an open instance to post to it. What fell due for it is recorded first, or with no worker running, the
+    letter would beat a timer that has long run out.
+    """
+    due = schedules.lock_due_for(tx, id)
+    instance = lock_open_instance(tx, id)
+    if due:
+        ledger = Ledger(core, tx.now, tx)
+        for record in ledger.adopt(due):
+            control.record_due(ledger, record)
+    return instance
 
 
 def letter(now: int, kind: str, target: str, data: str | None, to: InstanceRecord | None) -> FiringRecord:

@@ -13,7 +13,7 @@ from bpmn_schedule.errors import NotFound, StorageError, invalid, quote
 from bpmn_schedule.model.action import SUBSCRIBER, Action, Task
 from bpmn_schedule.model.policy import MICROSECOND, Retry, read_retry
 from bpmn_schedule.model.values import read_name, read_optional_name
-from bpmn_schedule.scheduler import control, declaring, status
+from bpmn_schedule.scheduler import declaring, status, waiting
 from bpmn_schedule.scheduler.calendars import Calendars
 from bpmn_schedule.scheduler.commands import Options
 from bpmn_schedule.scheduler.core import Core
@@ -171,7 +171,7 @@ class Scheduler(Operating):
             undelivered = firings.lock_undelivered(ledger.tx, name, event)
             if not registry.remove_listeners(ledger.tx, [SUBSCRIBER], name, event) and not undelivered:
                 raise NotFound(f"The event {quote(event)} has no subscriber {quote(name)}.", parameter="name")
-            control.cancel_firings(ledger.tx, undelivered)
+            waiting.cancel_firings(ledger.tx, undelivered)
             return len(undelivered)
 
         return self._apply(work, connection)

@@ -19,7 +19,8 @@ def chosen_flows(token: Token, evaluator: Evaluator) -> list[Flow]:
                     break
         except ScriptError as error:
             raise StepFailed(node.id, f"On the flow {flow.id}: {error}") from error.__cause__ or error
-    if not any(flow.condition for flow in chosen):
+    # After an activity only a true condition rules out the default. At a gateway any flow that is taken does.
+    if not any(flow.condition or node.kind in ("inclusive", "exclusive") for flow in chosen):
         chosen += [flow for flow in node.outgoing if flow.is_default]
     if not chosen:
         raise StepFailed(node.id, "No outgoing flow's condition is true. Add a default flow.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from bpmn_schedule.errors import InvalidState, NotFound, quote
+from bpmn_schedule.errors import InvalidSchedule, NotFound, quote
 from bpmn_schedule.spiff import correlation, events
 from bpmn_schedule.spiff.context import BpmnError, Context, ServiceCall, StepFailed, Thrown, Wait
 from bpmn_schedule.spiff.correlation import correlation_matches
@@ -26,15 +26,17 @@ __all__ = [
     "dump_data",
     "load_data",
     "saved_data",
+    "start_event",
 ]
 
 
-def _start_event(graph: Node, element: str | None) -> Node:
+def start_event(graph: Node, element: str | None) -> Node:
+    """The start event `element`, or else the plain or only one."""
     chosen = next(iter(graph.entries), None) if element is None else graph.nodes.get(element)
     if chosen is None or chosen.kind != "start":
         starts = ", ".join(node.id for node in graph.nodes.values() if node.kind == "start")
         lacks = "no plain start event" if element is None else f"no start event {quote(element)}"
-        raise InvalidState(f"The process {graph.id} has {lacks}. It starts at: {starts}. Send one of those events.")
+        raise InvalidSchedule(f"process {quote(graph.id)} has {lacks}. It starts at: {starts}.", parameter="process")
     return chosen
 
 
@@ -66,7 +68,7 @@ class Run:
         payload: Any = None,
     ) -> Self:
         """A new instance, at the start event `element`, or else at the plain or only one."""
-        event, state = _start_event(program.graph, element), State()
+        event, state = start_event(program.graph, element), State()
         root = state.root = state.add(program.graph, None, event.id)
         root.variables = variables = clone(dict(data))
         trigger = next((each for each in event.triggers if each.kind != "timer"), None)
@@ -144,16 +146,12 @@ class Run:
         return False
 
     def complete_task(self, element: str, data: Mapping[str, Any]) -> None:
-        """Complete the oldest open user or manual task with that id or name, or the one with that activation."""
+        """Complete the oldest open user or manual task with that id, or the one with that activation."""
         tasks = [token for token in self._state.tokens.values() if token.node.kind == "user" and token.phase == WAITING]
-        name = element.casefold().split()
         matching = [task for task in tasks if element in (task.node.id, events.activation(task, task.node.id))]
-        matching = matching or [task for task in tasks if name and task.node.name.casefold().split() == name]
         if not matching:
             listed = ", ".join(dict.fromkeys(task.node.id for task in tasks)) or "none"
             raise NotFound(f"The instance has no open user task {quote(element)}. Open tasks: {listed}.")
-        if len(ids := dict.fromkeys(task.node.id for task in matching)) > 1:
-            raise InvalidState(f"Several open tasks are named {quote(element)}. Use an id: {', '.join(ids)}.")
         task, values = matching[0], clone(data)
         for variable, value in ({task.node.result: values} if task.node.result else values).items():
             task.assign(variable, value)

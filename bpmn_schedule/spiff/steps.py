@@ -3,6 +3,7 @@
 from typing import Any
 
 from bpmn_schedule.errors import ScheduleError
+from bpmn_schedule.operations import PREFIX
 from bpmn_schedule.spiff import correlation, events, gateways, repetition
 from bpmn_schedule.spiff.camunda.code import is_variable_name
 from bpmn_schedule.spiff.context import BpmnError, Context, ServiceCall, StepFailed, Thrown
@@ -11,10 +12,12 @@ from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.spiff.scripts import Evaluator, ScriptError
 from bpmn_schedule.spiff.timers import timer_text
 from bpmn_schedule.spiff.tokens import ENTERING, GONE, JOINING, LEAVING, THROWING, WAITING, State, Token
-from bpmn_schedule.spiff.values import clone, dump_data, is_mutable
+from bpmn_schedule.spiff.values import InvalidData, clone, dump_data, is_mutable
 
 MAX_STEPS = 250_000
 MAX_NESTING = 200
+# How SpiffWorkflow begins the name of a result that the diagram gives no variable.
+_UNNAMED_RESULT = "spiff__"
 
 
 class Stepper:
@@ -130,6 +133,8 @@ class Stepper:
 
     def _leave(self, token: Token) -> None:
         node, state, scope = token.node, self.state, token.parent
+        if "failure" in token.notes:
+            raise StepFailed(node.id, token.notes["failure"])
         if node.merged and isinstance(fields := token.visible().get(node.merged), dict):
             for name, value in fields.items():
                 if name not in (node.merged, "firing") and is_variable_name(name):
@@ -203,12 +208,14 @@ class Stepper:
                 parameters[name] = clone(self.evaluator.evaluate(expression, variables))
             except ScriptError as error:
                 raise StepFailed(node.id, f"In the parameter {name}: {error}") from error.__cause__ or error
-        is_users = not node.operator.casefold().startswith("schedule/")
+        is_users = not node.operator.casefold().startswith(PREFIX)
         call = ServiceCall(
             node.id, events.activation(token, node.id), clone(variables) if is_users else dict(variables)
         )
         try:
             result = self.context.call(node.operator, parameters, call)
+        except StepFailed:
+            raise
         except (ScheduleError, BpmnError) as error:
             details = {"code": error.code, "message": str(error), "parameter": getattr(error, "parameter", None)}
             if not self._raise(token, "error", str(error.code), details):
@@ -216,10 +223,22 @@ class Stepper:
         except (Exception, SystemExit) as error:
             raise StepFailed(node.id, f"{node.operator} raised {type(error).__name__}: {error}") from error
         else:
-            if node.result:
+            if is_users:
+                self._keep_result(token, result)
+            elif node.result:
                 token.assign(node.result, result)
             self.state.release(token)
         return is_users
+
+    def _keep_result(self, token: Token, result: Any) -> None:
+        """The service has done its work, so a result that cannot be stored fails only after the next save."""
+        if name := token.node.result:
+            try:
+                dump_data({name: result})
+                token.assign(name, result)
+            except InvalidData as error:
+                if not name.startswith(_UNNAMED_RESULT):
+                    token.notes["failure"] = f"{token.node.operator} ran, but its result is lost. {error}"
 
     def _raise(self, token: Token, kind: str, code: str, payload: Any) -> bool:
         found = events.find_handler(token, kind, code)

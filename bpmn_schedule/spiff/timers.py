@@ -12,6 +12,8 @@ from bpmn_schedule.spiff.document import BPMN, SCHEDULE, Element, Refusal, text_
 from bpmn_schedule.spiff.graph import TimerKind, Trigger
 from bpmn_schedule.spiff.scripts import ScriptError, names_in, parse
 from bpmn_schedule.timing.durations import read_signed_duration
+from bpmn_schedule.timing.parsing import DISABLED
+from bpmn_schedule.timing.values import unquote
 
 SETTINGS = ("timezone", "calendar", "roll")
 _KINDS: dict[str, TimerKind] = {"timeDate": "date", "timeDuration": "duration", "timeCycle": "cycle"}
@@ -81,7 +83,7 @@ def timer_text(value: object) -> str:
     if isinstance(value, timedelta):
         # A time that has already passed is due now.
         return read_signed_duration(max(value, timedelta()), "timer").iso()
-    if isinstance(value, str) and value.strip():
+    if isinstance(value, str) and unquote(value).strip() not in ("", DISABLED):
         return value.strip()
     raise ScriptError(
         f"The timer's expression gave {quote(value)}. Make it give a date, a duration or a timing as text."

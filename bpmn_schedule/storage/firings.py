@@ -7,6 +7,7 @@ from typing import Any, Final
 from sqlalchemy import Executable, bindparam, literal_column, or_, select
 
 from bpmn_schedule.model.action import START, SUBSCRIBER
+from bpmn_schedule.model.coverage import Point
 from bpmn_schedule.model.firing import CANCELLED, DONE, FAILED, RUNNING, WAITING, FiringRecord
 from bpmn_schedule.storage.bulk import insert_records, update_records
 from bpmn_schedule.storage.dialects import Among
@@ -187,10 +188,14 @@ def extend_skip(tx: Transaction, id: str, skip: FiringRecord) -> bool:
     return tx.execute(_EXTEND_SKIP, {**parameters, "now": tx.now}).rowcount == 1
 
 
-def occurrences_taken(tx: Transaction, schedule_id: str, first: int, last: int) -> set[int]:
-    """The occurrences in a range that have fired or wait to. A skipped or cancelled one has not."""
-    taken = firing.c.state.in_([WAITING, RUNNING, DONE, FAILED]), firing.c.nominal.between(first, last)
-    return set(tx.execute(select(firing.c.nominal).where(firing.c.schedule_id == schedule_id, *taken)).scalars())
+def occurrences_taken(
+    tx: Transaction, schedule_id: str, times: tuple[int, int], nominals: tuple[int, int]
+) -> list[Point]:
+    """The occurrences in either range that have fired or wait to. A skipped or cancelled one has not."""
+    near = or_(firing.c.scheduled_time.between(*times), firing.c.nominal.between(*nominals))
+    taken = firing.c.state.in_([WAITING, RUNNING, DONE, FAILED]), firing.c.nominal.is_not(None), near
+    query = select(firing.c.scheduled_time, firing.c.nominal).where(firing.c.schedule_id == schedule_id, *taken)
+    return list(starmap(Point, tx.execute(query).all()))
 
 
 def lock_undelivered(tx: Transaction, subscriber: str, event: str) -> list[FiringRecord]:
@@ -204,6 +209,13 @@ def lock_failed_for(tx: Transaction, instance_id: str) -> list[FiringRecord]:
 
 
 def keep_data(tx: Transaction, schedule_id: str, data: str | None) -> None:
-    """Give a schedule's firings their own copy of its data, before it takes another action."""
+    """Give a schedule's firings their own copy of its data, before that changes."""
     sharing = firing.c.schedule_id == schedule_id, firing.c.data.is_(None)
     tx.execute(firing.update().where(*sharing).values(data=data or "null"))
+
+
+def share_data_with_failed(tx: Transaction, schedule_id: str, target: str) -> None:
+    """Have the firings that failed, and their deliveries that did, use the schedule's present data."""
+    failed = firing.c.schedule_id == schedule_id, firing.c.shelf.in_([WAITING, FAILED]), firing.c.failures > 0
+    same_action = or_(firing.c.target == target, firing.c.parent_id.is_not(None))
+    tx.execute(firing.update().where(*failed, same_action).values(data=None))

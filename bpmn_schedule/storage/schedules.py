@@ -5,10 +5,10 @@ from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Final
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import and_, bindparam, or_, select
 
 from bpmn_schedule.model.ids import new_id
-from bpmn_schedule.model.schedule import ACTIVE, PAUSED, ScheduleRecord
+from bpmn_schedule.model.schedule import ACTIVE, COMPLETED, PAUSED, ScheduleRecord
 from bpmn_schedule.storage.bulk import insert_records, insert_rows, update_records
 from bpmn_schedule.storage.dialects import MARIADB, Among
 from bpmn_schedule.storage.tables import change, key, schedule
@@ -31,8 +31,16 @@ _DUE = (
     .with_for_update(skip_locked=True)
 )
 _OWNED = SELECT.where(Among(schedule.c.owner, "owners")).with_for_update()
+_DUE_FOR = (
+    SELECT.where(schedule.c.owner == bindparam("instance"), schedule.c.recipient == schedule.c.owner)
+    .where(schedule.c.due <= bindparam("now"))
+    .order_by(schedule.c.id)
+    .with_for_update()
+)
+# One that is completed with some of its count left may only lack an open day.
+_OUT_OF_DAYS = and_(schedule.c.state == COMPLETED, or_(schedule.c.remaining.is_(None), schedule.c.remaining != 0))
 _USING_CALENDARS = (
-    SELECT.where(Among(schedule.c.calendar, "calendars"), schedule.c.state.in_([ACTIVE, PAUSED]))
+    SELECT.where(Among(schedule.c.calendar, "calendars"), or_(schedule.c.state.in_([ACTIVE, PAUSED]), _OUT_OF_DAYS))
     .order_by(schedule.c.id)
     .with_for_update()
 )
@@ -60,6 +68,11 @@ def lock_due(tx: Transaction, lane: str, most: int) -> list[ScheduleRecord]:
 
 def lock_owned(tx: Transaction, owners: Collection[str]) -> list[ScheduleRecord]:
     return list(starmap(ScheduleRecord, tx.execute(_OWNED, {"owners": owners}).all()))
+
+
+def lock_due_for(tx: Transaction, instance: str) -> list[ScheduleRecord]:
+    """The timers and events of one instance that are due."""
+    return list(starmap(ScheduleRecord, tx.execute(_DUE_FOR, {"instance": instance, "now": tx.now}).all()))
 
 
 def lock_using_calendars(tx: Transaction, calendars: Collection[str]) -> list[ScheduleRecord]:

@@ -21,6 +21,8 @@ Fields = dict[str, Any]
 Reading = tuple[type[Timing], Fields]
 """A timing's class, and the fields that the text itself gives."""
 
+DISABLED = "-"
+
 _FORMS = (
     "Use cron (0 9 * * MON), a time (2027-03-01 09:00), a duration (PT5M), a repeating interval (R4/P3D), an RRULE "
     "(FREQ=DAILY), HOPEX XML, 'last business day at 18:00', FIXED_DELAY|30s or DAILY|12:30."
@@ -79,7 +81,7 @@ def _read(value: object, timezone: ZoneValue, *, has_start: bool) -> Reading | N
     if isinstance(value, str) and unquote(value).startswith("<"):
         return Hopex, {"xml": value if value.rstrip().endswith(">") else unquote(value)}
     text = read_text(value, "timing", "0 9 * * MON", LONGEST_RULE)
-    if text == "-":
+    if text == DISABLED:
         return None
     if re.search(r"\b(FREQ ?=|RRULE ?:|DTSTART)", text, re.I):
         return Recurrence, {"rrule": text}

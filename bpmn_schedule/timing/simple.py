@@ -83,7 +83,7 @@ class Simple(Timing):
             wall = to_wall(start, self._zone) if self._offset.elapsed else self._offset.move_date(wall)
         if self._at is not None:
             wall += self._at - wall % DAY
-            if self._start is None and self._offset is None and to_instant(wall, self._zone) < now:
+            if self._start is None and self._offset is None and to_instant(wall, self._zone) <= now:
                 wall += DAY
             start = to_instant(wall, self._zone)
         return start, wall

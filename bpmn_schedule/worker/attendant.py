@@ -11,7 +11,7 @@ from bpmn_schedule.model.action import COMPLETE, START, StartProcess
 from bpmn_schedule.model.firing import DONE, Firing, FiringRecord
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.instance import InstanceRecord
-from bpmn_schedule.scheduler import control, queue, saving
+from bpmn_schedule.scheduler import queue, saving, waiting
 from bpmn_schedule.scheduler.admission import require_slot
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.storage import firings
@@ -87,20 +87,20 @@ class Attendant:
         posted: list[FiringRecord] = []
 
         def take(claim: Claim, tx: Transaction) -> int:
-            instance = saving.lock_open_instance(tx, instance_id)
+            instance = saving.lock_recipient(self._core, tx, instance_id)
             pending = firings.mailboxes(tx, [instance_id]).get(instance_id, [])
             # A completion that keeps failing holds up the instance until a corrected one replaces it.
             failing = [each for each in pending if each.kind == COMPLETE and each.failures]
             pending = [each for each in pending if each not in failing] + firings.fetch(
                 tx, [*filter(None, [instance.busy_with])]
             )
-            posted[:] = [
-                saving.letter(tx.now, kind, target(instance, pending, lambda query: query(tx)), encoded, instance)
-            ]
-            control.cancel_firings(
-                tx, [each for each in failing if each.target == posted[0].target and kind == COMPLETE]
-            )
-            saving.post(self._core, tx, [(posted[0], None)])
+            letter = saving.letter(tx.now, kind, target(instance, pending, lambda query: query(tx)), encoded, instance)
+            replaced = [each for each in failing if each.target == letter.target and kind == COMPLETE]
+            # It takes that one's place too, ahead of a timer that ran out meanwhile.
+            letter.scheduled_time = min(each.scheduled_time for each in (letter, *replaced))
+            waiting.cancel_firings(tx, replaced)
+            saving.post(self._core, tx, [(letter, None)])
+            posted[:] = [letter]
             return claim.take_next_of(instance_id)
 
         if jobs := self._holdings.claim(take)[0]:

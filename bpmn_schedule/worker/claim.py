@@ -8,7 +8,7 @@ from bpmn_schedule.model.firing import RUNNING, FiringRecord
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.instance import OPEN, InstanceRecord, next_for
 from bpmn_schedule.model.lanes import read_lane
-from bpmn_schedule.scheduler import control
+from bpmn_schedule.scheduler import waiting
 from bpmn_schedule.scheduler.admission import lock_room, slot_for
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.recording import Recorder
@@ -73,8 +73,8 @@ class Claim:
 
     def take_next_of(self, instance_id: str) -> int:
         instances.fetch(self._tx, [instance_id], lock=True)
-        waiting = firings.mailboxes(self._tx, [instance_id]).get(instance_id, [])
-        ready = [firing.id for firing in waiting if not (firing.paused or firing.blocker or firing.retry_at)]
+        mailbox = firings.mailboxes(self._tx, [instance_id]).get(instance_id, [])
+        ready = [firing.id for firing in mailbox if not (firing.paused or firing.blocker or firing.retry_at)]
         return self._take_for_instances(firings.lock_if_waiting(self._tx, ready))
 
     def _take_for_instances(self, ready: Sequence[FiringRecord]) -> int:
@@ -108,7 +108,7 @@ class Claim:
         instances.save_busy(tx, busy)
         firings.save_leases(tx, parked)
         firings.unpark(tx, [head.id for head in heads.values() if head and head.parked])
-        control.cancel_firings(tx, orphans)
+        waiting.cancel_firings(tx, orphans)
         firings.release_followers(tx, [firing.id for firing in orphans])
         return len(busy) + len(parked) + len(orphans)
 
@@ -155,7 +155,7 @@ class Claim:
             if slot := slots.get(str(firing.instance_id)):
                 self._queue_job(firing, slot)
             else:
-                control.give_up_slot(self._tx, firing)
+                waiting.give_up_slot(self._tx, firing)
         return len(ready)
 
     def take_new_start(self, firing: FiringRecord) -> None:

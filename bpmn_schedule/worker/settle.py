@@ -18,7 +18,7 @@ from bpmn_schedule.scheduler import control, saving
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import announce_completed, announce_states
-from bpmn_schedule.storage import firings, instances, schedules
+from bpmn_schedule.storage import firings, instances
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker.job import Effects, Job, Outcome
 
@@ -90,9 +90,7 @@ class _Settlement:
         if self._letters:
             saving.post(core, tx, self._letters)
         saving.save_instances(ledger, self._saves)
-        if self._ended_early:
-            ledger.flush()
-            control.cancel(ledger, ledger.adopt(schedules.lock_owned(tx, self._ended_early)), "the end of its instance")
+        saving.cancel_owned(ledger, self._ended_early)
         firings.release_followers(tx, [record.id for record in ended if record.schedule_id], self._left_open)
         ledger.flush()
 

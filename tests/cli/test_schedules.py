@@ -146,3 +146,8 @@ def test_status_fails_on_request_when_work_is_overdue(cli, stored):
     assert "unhealthy" in shown
     assert "task lost" in shown
     assert cli.run("status", "--check")[0] == 1
+
+
+def test_reschedule_takes_a_cron_expression(cli):
+    cli("create", "0 0 * * *", "--task", "tidy", "--key", "k")
+    assert "every Friday at 09:00" in cli("reschedule", "k", "--expression", "0 9 * * FRI")

@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime, timedelta
 import orjson
 import pytest
 
-from bpmn_schedule.errors import InvalidState, NotFound
+from bpmn_schedule.errors import InvalidSchedule, NotFound
 from bpmn_schedule.spiff.run import StepFailed, Thrown, correlation_matches
 from tests.support import bpmn as b
 
@@ -217,7 +217,7 @@ def test_the_chosen_start_event_fires_at_once(begin):
 
 @pytest.mark.parametrize("element", [None, "m", "absent"])
 def test_an_unclear_start_lists_the_start_events(begin, element):
-    with pytest.raises(InvalidState, match="mail, daily"):
+    with pytest.raises(InvalidSchedule, match="mail, daily"):
         begin(*STARTS, element=element)
 
 
@@ -244,12 +244,12 @@ def test_a_conditional_event_sees_what_another_branch_sets(begin):
     assert (instance.run.completed, instance.log) == (True, ["went"])
 
 
-def test_a_user_task_is_completed_by_id_or_name(begin):
+def test_a_user_task_is_completed_by_id(begin):
     named = b.manual_task("b", "Sign the\nform").extend(b.xml("spiffworkflow:postScript", "signed = True"))
     boxed = b.user_task("a").extend(b.xml("spiffworkflow:variableName", "form"))
     instance = begin(b.start(), boxed, named, b.end())
     with pytest.raises(NotFound, match="Open tasks: a"):
         instance.complete("b")
     instance.complete("a", ok=1)
-    instance.complete("sign the form", by="Ops")
+    instance.complete("b", by="Ops")
     assert instance.run.data == {"log": [], "form": {"ok": 1}, "by": "Ops", "signed": True}

@@ -91,10 +91,6 @@ METHODS: dict[str, tuple[int, str]] = {
 }
 
 
-def has_juel(text: str) -> bool:
-    return OPENING.search(text) is not None
-
-
 def juel_to_python(text: str, scope: Scope) -> Code:
     """Translate text with any number of ${...} in it. One that stands alone keeps its type."""
     parts, position = [], 0

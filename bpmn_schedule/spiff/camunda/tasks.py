@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from bpmn_schedule.errors import quote
+from bpmn_schedule.operations import PREFIX
 from bpmn_schedule.spiff.camunda.calls import translate_call
 from bpmn_schedule.spiff.camunda.code import (
     OWN_PREFIX,
@@ -95,7 +96,7 @@ def _service(document: Document, node: Element, operator: str, mappings: Mapping
 
     result = variable_name(named) if named else "result_of_" + re.sub(r"\W", "_", node.get("id", ""), flags=re.ASCII)
     # A schedule's "id", "key" and "state" must not overwrite the process's own variables of those names.
-    if not (named or operator.startswith("schedule/") or (mappings.outputs and document.version == 8)):
+    if not (named or operator.startswith(PREFIX) or (mappings.outputs and document.version == 8)):
         steps.merged = result
     if mappings.outputs:
         outputs = reading_result(replace(scope, in_script=True, optional=set()), Code(result))

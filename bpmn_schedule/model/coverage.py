@@ -1,0 +1,50 @@
+"""Which times of a grid have already fired, although the grid may have moved since."""
+
+from bisect import bisect
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from bpmn_schedule.timing import moment
+from bpmn_schedule.timing.instants import DAY
+
+_HOUR = DAY // 24
+# The least step of a grid that has one time in each year, month, week, day or hour. Rolling and clock changes
+# shorten a step, hence the margins.
+_PERIODS = ((300 * DAY, "%Y"), (20 * DAY, "%Y %m"), (4 * DAY, "%G %V"), (22 * _HOUR, "%Y %j"), (_HOUR, "%Y %j %H"))
+
+
+class Point(NamedTuple):
+    time: int
+    nominal: int
+
+
+def steps(grid: Sequence[Point]) -> list[int]:
+    return [later.time - earlier.time for earlier, later in pairwise(grid)] or [DAY]
+
+
+def coverage(grid: Sequence[Point], fired: Iterable[Point], zone: ZoneInfo) -> tuple[set[int], dict[int, int]]:
+    """The nominal times that have fired, and those in doubt, each with the time of the firing that casts it.
+
+    A firing off the grid stands for a free neighbour: the one in its own period, or else one within half a step.
+    If it fits neither, both are in doubt.
+    """
+    nominals, step = {point.nominal for point in grid}, min(steps(grid))
+    pattern = next((pattern for least, pattern in _PERIODS if step >= least), "%Y %j %H %M %S")
+
+    def period(time: int) -> str:
+        return moment(time).astimezone(zone).strftime(pattern)
+
+    fired = sorted(fired)
+    taken, doubts = {firing.nominal for firing in fired}, {}
+    for stray in (firing for firing in fired if firing.nominal not in nominals):
+        place = bisect(grid, stray)
+        free = [point for point in grid[max(0, place - 1) : place + 1] if point.nominal not in taken]
+        fitting = [point for point in free if period(point.time) == period(stray.time)]
+        fitting = fitting or [point for point in free if 2 * abs(point.time - stray.time) <= step]
+        if fitting:
+            taken.add(fitting[0].nominal)
+        else:
+            doubts.update({point.nominal: stray.time for point in free})
+    return taken, {nominal: time for nominal, time in doubts.items() if nominal not in taken}
