@@ -127,11 +127,16 @@ def test_a_payment_behind_a_reminder_overwrites_nothing(scheduler, host, worker,
 
 
 @pytest.mark.parametrize("point", [(leases, "insert"), (instances, "save")], ids=["claim", "settle"])
-def test_a_reminder_behind_a_payment_is_never_sent(scheduler, host, worker, race, point):
+def test_a_reminder_behind_a_payment_is_never_sent(scheduler, host, worker, clock, race, point):
     host.deploy(DUNNING)
     id = host.start("dunning", {"reminders": 0}).id
-    schedule = scheduler.create(Simple(repeat_interval=MINUTE), Event("remind", to=id))
-    race(partial(host.send, "pay", to=id), worker.run_due, after=point)
+    schedule = scheduler.create(Simple(start_offset="PT1S", repeat_interval=MINUTE), Event("remind", to=id))
+
+    def remind():
+        clock.advance(MINUTE / 60)
+        worker.run_due()
+
+    race(partial(host.send, "pay", to=id), remind, after=point)
     worker.run_due()
     instance = host.instance(id)
     assert (instance.state, instance.data["reminders"]) == ("completed", 0)
