@@ -44,8 +44,10 @@ def create(bench: Bench) -> None:
     own, theirs = bench.medians(on(ours.create_singly, 5000), on(aps.create_singly, 5000))
     at_least("create, one per transaction", own, "APScheduler", theirs, 2)
     for timed, when in ((False, "all due now"), (True, "each with its own time")):
-        own, theirs = bench.medians(*(on(partial(side.create_bulk, timed=timed), 50_000) for side in (ours, pgq)))
-        at_least(f"create 50,000 in bulk, {when}", own, "PgQueuer", theirs, 1.5)
+        in_parts = (on(partial(pgq.create_bulk, timed=timed), 50_000, part) for part in pgq.PARTS)
+        own, *rates = bench.medians(on(partial(ours.create_bulk, timed=timed), 50_000), *in_parts)
+        best, part = max(zip(rates, pgq.PARTS, strict=True))
+        at_least(f"create 50,000 in bulk, {when}", own, f"PgQueuer, {part:,} a call", best, 1.5)
 
 
 def instances(bench: Bench) -> None:

@@ -17,6 +17,8 @@ from benchmarks.harness import drain_rate, ran
 _T = TypeVar("_T")
 
 BATCH_SIZES = (200, 1000, 2000)
+# How many jobs one call enqueues.
+PARTS = (1000, 10_000, 50_000)
 
 
 def _with_queries(url: str, use: Callable[[Queries], Awaitable[_T]]) -> _T:
@@ -56,15 +58,12 @@ def install(url: str) -> str:
     return url
 
 
-def create_bulk(url: str, jobs: int, *, timed: bool = False) -> float:
+def create_bulk(url: str, jobs: int, part: int = PARTS[0], *, timed: bool = False) -> float:
     async def create(queries: Queries) -> float:
         began = time.perf_counter()
-        await queries.enqueue(
-            ["job"] * jobs,
-            [str(n).encode() for n in range(jobs)],
-            [0] * jobs,
-            [timedelta(microseconds=n) for n in range(jobs)] if timed else None,
-        )
+        for numbers in (range(start, start + part) for start in range(0, jobs, part)):
+            delays = [timedelta(microseconds=n) for n in numbers] if timed else None
+            await queries.enqueue(["job"] * part, [str(n).encode() for n in numbers], [0] * part, delays)
         return jobs / (time.perf_counter() - began)
 
     return _with_queries(install(url), create)

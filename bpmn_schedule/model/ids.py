@@ -5,8 +5,10 @@ An id is 11 hex digits of milliseconds and 12 of a counter that each process sta
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import count
+
+_WORTH_A_SPAN = 20
 
 _counter = count(secrets.randbits(47))
 
@@ -37,3 +39,15 @@ def new_id(now: int) -> str:
 def made_by(id: str) -> int:
     """The last microsecond at which this id can have been made."""
     return int(id[:11], 16) * 1000 + 999
+
+
+def span_of(ids: Collection[str]) -> tuple[str, str] | None:
+    """The first and last of many different ids, if they are consecutive, as those made for one batch usually are."""
+    if len(ids) < _WORTH_A_SPAN:
+        return None
+    first, last = min(ids), max(ids)
+    return (first, last) if int(last, 16) - int(first, 16) + 1 == len(ids) else None
+
+
+def ids_in(first: str, last: str) -> list[str]:
+    return [f"{number:023x}" for number in range(int(first, 16), int(last, 16) + 1)]

@@ -256,13 +256,9 @@ class Acting(Commands):
         if connection is not None or self._connection is not None or not defining.is_one_insert(self.core, request):
             return super()._create(request, connection)
 
-        def insert(tx: Transaction) -> Schedule | None:
-            ledger = Ledger(self.core, tx.now, tx)
-            (created,) = defining.create(ledger, [request], self.caller)
-            ledger.flush()
-            return created
+        insert = partial(defining.insert_one, self.core, request, self.caller)
 
-        def insert_unless_done(tx: Transaction) -> Schedule | None:
+        def insert_unless_done(tx: Transaction) -> Schedule:
             stored = schedules.fetch(tx, [request.id])
             return Schedule(stored[0], self.core.codec, created=True) if stored else insert(tx)
 

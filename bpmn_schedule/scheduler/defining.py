@@ -6,26 +6,27 @@ from typing import NamedTuple
 from bpmn_schedule.errors import ScheduleConflict, quote
 from bpmn_schedule.model.action import START
 from bpmn_schedule.model.due import plan
-from bpmn_schedule.model.ids import ids_at
+from bpmn_schedule.model.ids import ids_at, new_id
 from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.retiming import RULES
 from bpmn_schedule.model.schedule import (
     CANCELLED,
     COMPLETED,
-    ONE_OFF,
     Schedule,
     ScheduleRecord,
     shape_of,
 )
 from bpmn_schedule.scheduler import control
 from bpmn_schedule.scheduler.core import Core
-from bpmn_schedule.scheduler.definition import check_action, differences_from, lane_of, series_for
+from bpmn_schedule.scheduler.definition import check_action, differences_from, lane_of, route_of, series_for
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import Caller, Request
 from bpmn_schedule.scheduler.rescheduling import redefine
 from bpmn_schedule.scheduler.series import calendar_id
 from bpmn_schedule.scheduler.signals import announce
-from bpmn_schedule.timing import Position, Timing
+from bpmn_schedule.storage import schedules
+from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing import Position, Series, Timing
 from bpmn_schedule.timing.instants import SECOND
 
 
@@ -33,8 +34,7 @@ class _Shared(NamedTuple):
     """What one call need work out only once, however many of its schedules share it."""
 
     startable: set[tuple[str, str | None]]
-    # The shape, calendar, first position and count of each timing.
-    beginnings: dict[str, tuple[str, str | None, Position, int | None]]
+    beginnings: dict[str, tuple[Series, Position]]
 
 
 def create(ledger: Ledger, requests: Sequence[Request], caller: Caller) -> list[Schedule | None]:
@@ -56,6 +56,18 @@ def is_one_insert(core: Core, request: Request) -> bool:
     return not looks and request.timing is not None and request.timing.calendar is None
 
 
+def insert_one(core: Core, request: Request, caller: Caller, tx: Transaction) -> Schedule:
+    """Create what `is_one_insert`."""
+    assert request.timing is not None
+    request.id, series = request.id or new_id(tx.now), request.timing.series()
+    record = _new_record(request, caller, route_of(request), series, series.first(tx.now), tx.now)
+    schedules.insert(tx, [record])
+    created = Schedule(record, core.codec, created=True)
+    announce(tx, core.signals.schedule_created, lambda: [created])
+    core.wake(tx)
+    return created
+
+
 def _create(ledger: Ledger, request: Request, caller: Caller, shared: _Shared) -> Schedule | None:
     holder = None
     if request.key and (request.timing is None or ledger.keys[request.key] != request.id):
@@ -66,14 +78,26 @@ def _create(ledger: Ledger, request: Request, caller: Caller, shared: _Shared) -
     if holder and not _is_finished(ledger, holder, caller):
         return _create_again(ledger, request, request.timing, holder, caller)
 
-    route, policy = check_action(ledger, request, caller, shared.startable), load_policy(request.policy)
+    route = check_action(ledger, request, caller, shared.startable)
     if (beginning := shared.beginnings.get(request.timing_text)) is None:
-        series, calendar = series_for(ledger, request.timing), request.timing.calendar
-        beginning = shape_of(series), calendar and calendar_id(calendar), series.first(ledger.now), series.count
-        shared.beginnings[request.timing_text] = beginning
-    shape, calendar, position, count = beginning
-    if holder and holder.state == COMPLETED and request.timing.kind in RULES and shape != ONE_OFF:
+        series = series_for(ledger, request.timing)
+        beginning = shared.beginnings[request.timing_text] = series, series.first(ledger.now)
+    series, position = beginning
+    if holder and holder.state == COMPLETED and request.timing.kind in RULES and not series.one_off:
         position = _after_predecessor(ledger, request.timing, position, holder)
+    record = _new_record(request, caller, route, series, position, ledger.now)
+    if calendar := request.timing.calendar:
+        record.calendar = calendar_id(calendar)
+    if request.key:
+        record.key = request.key[0]
+        ledger.point(request.key, record.id)
+    ledger.add(record)
+    return Schedule(record, ledger.core.codec, created=True)
+
+
+def _new_record(
+    request: Request, caller: Caller, route: str, series: Series, position: Position, now: int
+) -> ScheduleRecord:
     record = ScheduleRecord(
         request.id,
         request.kind,
@@ -82,21 +106,18 @@ def _create(ledger: Ledger, request: Request, caller: Caller, shared: _Shared) -
         request.data,
         route,
         request.timing_text,
-        shape,
-        calendar,
+        shape_of(series),
+        None,
         request.policy,
         *position,
-        count,
+        series.count,
     )
-    record.lane, record.created_at = lane_of(record, policy.priority), ledger.now
+    policy = load_policy(request.policy)
+    record.lane, record.created_at = lane_of(record, policy.priority), now
     record.name, record.linked_resource, record.process = request.name, request.linked_resource, request.process
     record.owner, record.creator, record.element = request.owner, caller.instance, caller.element
-    plan(record, policy, ledger.now)
-    if request.key:
-        record.key = request.key[0]
-        ledger.point(request.key, record.id)
-    ledger.add(record)
-    return Schedule(record, ledger.core.codec, created=True)
+    plan(record, policy, now)
+    return record
 
 
 def _after_predecessor(ledger: Ledger, timing: Timing, position: Position, predecessor: ScheduleRecord) -> Position:

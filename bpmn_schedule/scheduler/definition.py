@@ -8,9 +8,7 @@ from bpmn_schedule.errors import invalid
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import EVENT, START, TASK
 from bpmn_schedule.model.instance import OPEN
-from bpmn_schedule.model.schedule import (
-    ScheduleRecord,
-)
+from bpmn_schedule.model.schedule import ScheduleRecord
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import Caller, Request
 from bpmn_schedule.timing import Series, Timing
@@ -27,6 +25,11 @@ def series_for(ledger: Ledger, timing: Timing) -> Series:
     return timing.series(ledger.calendars().get(timing.calendar) if timing.calendar else None)
 
 
+def route_of(request: Request) -> str:
+    """The route of firings that are not for one instance."""
+    return lanes.ANY if request.kind == EVENT else lanes.route(request.kind, request.target)
+
+
 def check_action(ledger: Ledger, request: Request, caller: Caller, startable: set[tuple[str, str | None]]) -> str:
     """Refuse an action that could never be carried out, and return the route of its firings."""
     if request.kind == START:
@@ -34,10 +37,8 @@ def check_action(ledger: Ledger, request: Request, caller: Caller, startable: se
         if host and start not in startable and not caller.deploying:
             ledger.read(lambda tx: host.check_start(tx, *start))
             startable.add(start)
-    if request.kind in (START, TASK):
-        return lanes.route(request.kind, request.target)
-    if request.recipient is None:
-        return lanes.ANY
+    if request.kind in (START, TASK) or request.recipient is None:
+        return route_of(request)
     if request.recipient == caller.instance and caller.process:
         return lanes.route(lanes.INSTANCE, caller.process)
     instance = ledger.instance(request.recipient)

@@ -13,7 +13,6 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, select
 from sqlalchemy.sql.elements import ColumnElement
-from sqlalchemy.types import NullType
 
 from bpmn_schedule.storage.dialects import POSTGRES, Among, array_literal, insert_if_absent
 from bpmn_schedule.storage.transaction import Transaction
@@ -48,9 +47,7 @@ def update_records(tx: Transaction, table: Table, records: Sequence[Struct], nam
     for start in range(0, len(records), _CHUNK):
         same, varying = _split(_columns_of(records[start : start + _CHUNK], ("id", *names)))
         if varying.keys() == {"id"}:
-            tx.execute(
-                _update_alike(table, tuple(same)), {"ids": varying["id"], **{f"p_{n}": v for n, v in same.items()}}
-            )
+            tx.execute(_update_alike(table, tuple(same)), {"ids": varying["id"], **same})
         else:
             _run(tx, "update", table, same, varying)
 
@@ -61,8 +58,8 @@ def insert_rows(tx: Transaction, table: Table, columns: Columns, *, if_absent: b
 
 
 def _insert(tx: Transaction, table: Table, same: dict[str, Any], varying: Columns, *, if_absent: bool) -> int:
-    defaults = _defaults(table)
-    same = {name: value for name, value in same.items() if value != defaults.get(name, ...)}
+    zero = _zero_by_default(table)
+    same = {name: value for name, value in same.items() if value or (value is not None and name not in zero)}
     return _run(tx, "insert_if_absent" if if_absent else "insert", table, same, varying)
 
 
@@ -91,14 +88,13 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
     ):
         return 0
     sql, order, positional = _compile(connection.dialect, *shape)
-    rows: list[Any]
+    sent: Any
     if arrays or not varying:
-        rows = [tuple(map(values.__getitem__, order))]
+        sent = tuple(map(values.__getitem__, order)) if positional else values
     else:
-        rows = list(zip(*(varying.get(name) or repeat(same[name]) for name in order), strict=False))
-    if not positional:
-        rows = [dict(zip(_parameter_names(order), row, strict=True)) for row in rows]
-    return connection.exec_driver_sql(sql, rows, _COUNTING if verb == "insert_if_absent" else None).rowcount
+        rows = zip(*(varying.get(name) or repeat(same[name]) for name in order), strict=False)
+        sent = list(rows) if positional else [dict(zip(order, row, strict=True)) for row in rows]
+    return connection.exec_driver_sql(sql, sent, _COUNTING if verb == "insert_if_absent" else None).rowcount
 
 
 def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any]) -> bool:
@@ -113,19 +109,14 @@ def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any]) ->
     return tx.sent is not None
 
 
-@lru_cache(maxsize=1024)
-def _parameter_names(columns: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"p_{name}" for name in columns)
-
-
 @lru_cache
-def _defaults(table: Table) -> dict[str, object]:
-    return {c.name: None if c.nullable else 0 for c in table.c if c.nullable or c.server_default is not None}
+def _zero_by_default(table: Table) -> frozenset[str]:
+    return frozenset(column.name for column in table.c if column.server_default is not None)
 
 
 @lru_cache(maxsize=256)
 def _update_alike(table: Table, names: tuple[str, ...]) -> Executable:
-    return table.update().where(Among(table.c.id, "ids")).values({name: bindparam(f"p_{name}") for name in names})
+    return table.update().where(Among(table.c.id, "ids")).values({name: bindparam(name) for name in names})
 
 
 @lru_cache(maxsize=1024)
@@ -139,12 +130,10 @@ def _compile(
     arrays: tuple[str, ...],
 ) -> tuple[str, tuple[str, ...], bool]:
     """The SQL, the columns that it takes in order, and whether it takes them by position."""
-    values: dict[str, ColumnElement[Any]] = {name: bindparam(f"p_{name}", type_=table.c[name].type) for name in scalars}
+    values: dict[str, ColumnElement[Any]] = {name: bindparam(name, type_=table.c[name].type) for name in scalars}
     if arrays:
         kinds = [Text() if isinstance(table.c[name].type, String) else table.c[name].type for name in arrays]
-        sent = [
-            cast(func.text(bindparam(f"p_{n}", type_=NullType())), ARRAY(k)) for n, k in zip(arrays, kinds, strict=True)
-        ]
+        sent = [cast(bindparam(n), ARRAY(k)) for n, k in zip(arrays, kinds, strict=True)]
         source = func.unnest(*sent).table_valued(*arrays).render_derived("source")
         values.update({name: source.c[name] for name in arrays})
 
@@ -159,5 +148,5 @@ def _compile(
     compiled = statement.compile(
         dialect=dialect, schema_translate_map={None: schema} if schema else None, render_schema_translate=bool(schema)
     )
-    order = tuple(name.removeprefix("p_") for name in compiled.positiontup or ()) or (*scalars, *arrays)
+    order = tuple(compiled.positiontup or (*scalars, *arrays))
     return str(compiled), order, dialect.positional

@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
 from typing import Any, Final
 
-from sqlalchemy import Executable, bindparam, literal_column, or_, select
+from sqlalchemy import ColumnElement, Executable, bindparam, literal_column, or_, select
 
 from bpmn_schedule.model.action import START, SUBSCRIBER
 from bpmn_schedule.model.coverage import Point
 from bpmn_schedule.model.firing import CANCELLED, DONE, FAILED, RUNNING, WAITING, FiringRecord
+from bpmn_schedule.model.ids import span_of
 from bpmn_schedule.storage.bulk import insert_records, update_records
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing
@@ -25,6 +26,12 @@ _IDS = Among(firing.c.id, "ids")
 _OF_SCHEDULES = (IS_WAITING, Among(firing.c.schedule_id, "ids"), firing.c.parent_id.is_(None))
 _LEASED = (_IDS, firing.c.state == RUNNING, firing.c.lease == bindparam("token"))
 
+
+def _in_span(column: ColumnElement[str]) -> ColumnElement[bool]:
+    """One walk along an index, in place of a search for each id."""
+    return column.between(bindparam("first"), bindparam("last"))
+
+
 _BY_ID = SELECT.where(_IDS).order_by(firing.c.id)
 _BY_ID_LOCKED = _BY_ID.with_for_update()
 _READY = (
@@ -37,6 +44,8 @@ _IF_WAITING = SELECT.where(_IDS, firing.c.state == WAITING).with_for_update(skip
 _UNFINISHED = SELECT.where(_IDS, firing.c.ended_at.is_(None)).with_for_update()
 _HELD = select(firing.c.id).where(*_LEASED).with_for_update()
 _FINISH = firing.update().where(*_LEASED).values(state=DONE, ended_at=bindparam("now"))
+_FINISH_SPAN = firing.update().where(_in_span(firing.c.id), *_LEASED[1:]).values(state=DONE, ended_at=bindparam("now"))
+_ANY_FOLLOWER = select(firing.c.id).where(_in_span(firing.c.blocker)).order_by(firing.c.blocker).limit(1)
 _FINISHED = select(firing.c.id).where(_IDS, firing.c.lease == bindparam("token"), firing.c.state == DONE)
 _RELEASE = (
     firing.update()
@@ -116,14 +125,16 @@ def lock_held(tx: Transaction, ids: Collection[str], token: str) -> set[str]:
 
 def finish_held(tx: Transaction, ids: Collection[str], token: str) -> Collection[str]:
     """Mark as done those that are still running under this lease, and return them."""
-    parameters = {"ids": ids, "token": token, "now": tx.now}
-    if tx.execute(_FINISH, parameters).rowcount == len(ids):
+    span = span_of(ids)
+    statement, which = (_FINISH_SPAN, {"first": span[0], "last": span[1]}) if span else (_FINISH, {"ids": ids})
+    if tx.execute(statement, {**which, "token": token, "now": tx.now}).rowcount == len(ids):
         return ids
-    return set(tx.execute(_FINISHED, parameters).scalars().all())
+    return set(tx.execute(_FINISHED, {"ids": ids, "token": token}).scalars().all())
 
 
 def release_followers(tx: Transaction, ended: Collection[str], with_open_instance: Collection[str] = ()) -> None:
-    if ended:
+    span = span_of(ended)
+    if ended and (span is None or tx.execute(_ANY_FOLLOWER, {"first": span[0], "last": span[1]}).first()):
         tx.execute(_RELEASE, {"ids": ended, "open": with_open_instance})
 
 

@@ -8,6 +8,7 @@ import orjson
 from sqlalchemy import Column, Select, bindparam, func, literal_column, null, select, union_all
 
 from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.model.ids import ids_in, span_of
 from bpmn_schedule.storage import versions
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, lease, schedule
@@ -27,8 +28,18 @@ _EXPIRED = (
 )
 
 
+def _dump(ids: list[str]) -> str:
+    span = span_of(ids)
+    return to_json({"first": span[0], "last": span[1]} if span else ids)
+
+
+def _load(text: str) -> list[str]:
+    stored: list[str] | dict[str, str] = orjson.loads(text)
+    return ids_in(**stored) if isinstance(stored, dict) else stored
+
+
 def insert(tx: Transaction, token: str, firing_ids: list[str], length: int) -> None:
-    tx.execute(_INSERT, {"id": token, "expires_at": tx.now + length, "firings": to_json(firing_ids)})
+    tx.execute(_INSERT, {"id": token, "expires_at": tx.now + length, "firings": _dump(firing_ids)})
 
 
 def renew(tx: Transaction, tokens: Collection[str], length: int) -> None:
@@ -43,16 +54,16 @@ def delete(tx: Transaction, tokens: Collection[str]) -> None:
 
 
 def lock_expired(tx: Transaction) -> dict[str, list[str]]:
-    return {token: orjson.loads(ids) for token, ids in tx.execute(_EXPIRED, {"now": tx.now})}
+    return {token: _load(ids) for token, ids in tx.execute(_EXPIRED, {"now": tx.now})}
 
 
 def lock(tx: Transaction, tokens: Collection[str]) -> dict[str, list[str]]:
-    return {token: orjson.loads(ids) for token, ids in tx.execute(_BY_ID_LOCKED, {"ids": tokens})}
+    return {token: _load(ids) for token, ids in tx.execute(_BY_ID_LOCKED, {"ids": tokens})}
 
 
 def leased_firings(tx: Transaction) -> list[str]:
     """Every running firing is among these; some may have ended since."""
-    return [id for ids in tx.execute(select(lease.c.firings)).scalars() for id in orjson.loads(ids)]
+    return [id for ids in tx.execute(select(lease.c.firings)).scalars() for id in _load(ids)]
 
 
 @dataclass(slots=True)

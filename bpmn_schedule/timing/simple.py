@@ -178,6 +178,8 @@ class _SimpleSeries(IntervalSeries):
 
     def first(self, now: int) -> Position:
         start, _ = self._timing._start_for(now)
+        if self._interval is None and self._if_past is None:
+            start = max(start, now)
         if now <= start <= self._end and self._roller is None:
             return Position(start, start, start - 1, start)
         if start < now and self._if_past == "error":

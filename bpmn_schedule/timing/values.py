@@ -94,7 +94,7 @@ def read_written_time(value: object, parameter: str, order: DateOrder | None = N
 
 
 def _in_utc(value: date) -> date:
-    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo is not None else value
+    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo not in (None, UTC) else value
 
 
 def instant_of(written: date, zone: ZoneInfo, parameter: str, *, end: bool = False) -> int:
