@@ -1,8 +1,9 @@
 """What a schedule does when it fires."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Final
+
+from msgspec import Struct
 
 from bpmn_schedule.errors import invalid
 from bpmn_schedule.model.values import read_name, read_optional_name
@@ -21,8 +22,7 @@ ALL: Final = "all"
 SELF: Final = "self"
 
 
-@dataclass(slots=True)
-class Event:
+class Event(Struct):
     """Fire a custom event. `to` is an instance's id, "self" (in a service task) or "all"."""
 
     event: str
@@ -44,8 +44,7 @@ class Event:
         return f"send {self.event} to {self.to if self.to in (ALL, SELF) else f'instance {self.to}'}"
 
 
-@dataclass(slots=True)
-class StartProcess:
+class StartProcess(Struct):
     """Start the newest version of a process, at its plain start or at the element `start_event`."""
 
     process: str
@@ -68,8 +67,7 @@ class StartProcess:
         return f"start {self.process}"
 
 
-@dataclass(slots=True)
-class Task:
+class Task(Struct):
     """Call the Python function that is registered under `name`."""
 
     name: str
@@ -88,8 +86,7 @@ class Task:
         return f"run task {self.name}"
 
 
-@dataclass(slots=True)
-class Timer:
+class Timer(Struct):
     """Fire a BPMN timer that an instance has armed. Hosts create these; `activation` names that arming."""
 
     activation: str

@@ -107,14 +107,13 @@ def optional_moment(instant: int | None) -> datetime | None:
     return None if instant is None else moment(instant)
 
 
-class Schedule:
+class Schedule(Struct, gc=False, eq=False):
     """A schedule as it was when it was read. Times are aware datetimes in UTC."""
 
-    __slots__ = ("_codec", "_record", "_unfinished", "created")
-
-    def __init__(self, record: ScheduleRecord, codec: Codec, *, created: bool = False, unfinished: bool = False):
-        self._record, self._codec, self._unfinished = record, codec, unfinished
-        self.created = created
+    _record: ScheduleRecord
+    _codec: Codec
+    created: bool = False
+    _unfinished: bool = False
 
     def __repr__(self) -> str:
         return f"<Schedule {self.key or self.id} {self.state}, next {self.next_time}>"

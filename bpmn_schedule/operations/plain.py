@@ -38,7 +38,7 @@ def plain(value: object) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | set | frozenset) or type(value) is tuple:
         return [plain(item) for item in value]
-    names = FIELDS.get(type(value)) or getattr(value, "_fields", None)
+    names = FIELDS.get(type(value)) or getattr(value, "_fields", None) or getattr(value, "__struct_fields__", None)
     names = names or ([field.name for field in fields(value)] if is_dataclass(value) else None)
     return {name: _field(value, name) for name in names} if names else str(value)
 

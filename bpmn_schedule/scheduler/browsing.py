@@ -90,7 +90,7 @@ def upcoming_after_change(core: Core, id: str, timing: Timing, count: int) -> li
 
 def _views(core: Core, tx: Transaction, records: list[ScheduleRecord]) -> list[Schedule]:
     unfinished = Ledger(core, tx.now, tx).unfinished(records)
-    return [Schedule(record, core.codec, unfinished=record.id in unfinished) for record in records]
+    return [Schedule(record, core.codec, _unfinished=record.id in unfinished) for record in records]
 
 
 def schedules_of(core: Core, firings: Iterable[Firing]) -> dict[str, Schedule]:

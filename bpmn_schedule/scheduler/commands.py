@@ -18,7 +18,7 @@ from bpmn_schedule.scheduler.broadcast import EVERY_EVENT
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import Caller, Request
-from bpmn_schedule.storage import registry, schedules
+from bpmn_schedule.storage import registry
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Occurrence, Timing, moment
@@ -255,14 +255,7 @@ class Acting(Commands):
     def _create(self, request: Request, connection: "Joinable | None") -> Schedule | None:
         if connection is not None or self._connection is not None or not defining.is_one_insert(self.core, request):
             return super()._create(request, connection)
-
-        insert = partial(defining.insert_one, self.core, request, self.caller)
-
-        def insert_unless_done(tx: Transaction) -> Schedule:
-            stored = schedules.fetch(tx, [request.id])
-            return Schedule(stored[0], self.core.codec, created=True) if stored else insert(tx)
-
-        return self.core.database.write_once(insert, insert_unless_done)
+        return defining.insert_one(self.core, request, self.caller)
 
     def _create_many(
         self, entries: list[Entry], options: dict[str, Any], connection: "Joinable | None"

@@ -29,7 +29,7 @@ from bpmn_schedule.timing import moment
 
 
 def view(ledger: Ledger, record: ScheduleRecord) -> Schedule:
-    return Schedule(copy(record), ledger.core.codec, unfinished=bool(ledger.unfinished([record])))
+    return Schedule(copy(record), ledger.core.codec, _unfinished=bool(ledger.unfinished([record])))
 
 
 def upcoming(ledger: Ledger, record: ScheduleRecord, n: int) -> list[datetime]:

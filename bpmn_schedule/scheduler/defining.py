@@ -23,9 +23,8 @@ from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.request import Caller, Request
 from bpmn_schedule.scheduler.rescheduling import redefine
 from bpmn_schedule.scheduler.series import calendar_id
-from bpmn_schedule.scheduler.signals import announce
+from bpmn_schedule.scheduler.signals import announce, send
 from bpmn_schedule.storage import schedules
-from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Position, Series, Timing
 from bpmn_schedule.timing.instants import SECOND
 
@@ -56,15 +55,18 @@ def is_one_insert(core: Core, request: Request) -> bool:
     return not looks and request.timing is not None and request.timing.calendar is None
 
 
-def insert_one(core: Core, request: Request, caller: Caller, tx: Transaction) -> Schedule:
-    """Create what `is_one_insert`."""
+def insert_one(core: Core, request: Request, caller: Caller) -> Schedule:
+    """Create what `is_one_insert`, which needs no transaction."""
     assert request.timing is not None
-    request.id, series = request.id or new_id(tx.now), request.timing.series()
-    record = _new_record(request, caller, route_of(request), series, series.first(tx.now), tx.now)
-    schedules.insert(tx, [record])
+    now, series = core.database.now(), request.timing.series()
+    request.id = new_id(now)
+    record = _new_record(request, caller, route_of(request), series, series.first(now), now)
+    schedules.insert_alone(core.database, record)
     created = Schedule(record, core.codec, created=True)
-    announce(tx, core.signals.schedule_created, lambda: [created])
-    core.wake(tx)
+    if core.signals.schedule_created.receivers:
+        send(core.signals.schedule_created, [created])
+    for wake in core.wakers[:]:
+        wake()
     return created
 
 

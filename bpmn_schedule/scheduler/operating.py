@@ -55,7 +55,7 @@ class Operating(Acting):
         def fetch(tx: Transaction, page: listings.Page) -> list[Schedule]:
             records = listings.schedule_page(tx, page, state, key, **filters)
             unfinished = Ledger(self.core, tx.now, tx).unfinished(records)
-            return [Schedule(record, self.core.codec, unfinished=record.id in unfinished) for record in records]
+            return [Schedule(record, self.core.codec, _unfinished=record.id in unfinished) for record in records]
 
         return paged(self.core.database, fetch, limit, after, newest_first, connection)
 

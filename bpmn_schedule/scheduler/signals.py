@@ -47,10 +47,10 @@ class Signals:
 def announce(tx: Transaction, signal: blinker.Signal, subjects: Callable[[], Iterable[object]]) -> None:
     """Send after the commit. The subjects are built only if somebody listens."""
     if signal.receivers:
-        tx.after_commit.append(partial(_send, signal, list(subjects())))
+        tx.after_commit.append(partial(send, signal, list(subjects())))
 
 
-def _send(signal: blinker.Signal, subjects: list[object]) -> None:
+def send(signal: blinker.Signal, subjects: list[object]) -> None:
     for subject in subjects:
         for receiver in signal.receivers_for(subject):
             try:

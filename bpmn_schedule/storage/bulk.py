@@ -87,7 +87,7 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
         and _send(tx, shape, values)
     ):
         return 0
-    sql, order, positional = _compile(connection.dialect, *shape)
+    sql, order, positional = compile_write(connection.dialect, *shape)
     sent: Any
     if arrays or not varying:
         sent = tuple(map(values.__getitem__, order)) if positional else values
@@ -104,7 +104,7 @@ def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any]) ->
     from bpmn_schedule.storage import sending
 
     if sending.can_send(tx.connection):
-        sql, order, _ = _compile(sending.DIALECT, *shape)
+        sql, order, _ = compile_write(sending.DIALECT, *shape)
         tx.sent = sending.Sent(tx.connection, sql, map(values.__getitem__, order))
     return tx.sent is not None
 
@@ -120,7 +120,7 @@ def _update_alike(table: Table, names: tuple[str, ...]) -> Executable:
 
 
 @lru_cache(maxsize=1024)
-def _compile(
+def compile_write(
     dialect: Dialect,
     family: str,
     schema: str | None,

@@ -5,16 +5,18 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 from weakref import WeakSet
 
-from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool, event, false
+from msgspec import Struct
+from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool, Table, event, false
 from sqlalchemy.exc import DBAPIError
 
 from bpmn_schedule.errors import StorageError
 from bpmn_schedule.storage import dialects, tables, versions
+from bpmn_schedule.storage.bulk import insert_record
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, SQLITE
 from bpmn_schedule.storage.engines import family_of, open_engine
 from bpmn_schedule.storage.transaction import Transaction
@@ -22,6 +24,8 @@ from bpmn_schedule.timing import micros
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
+
+    from bpmn_schedule.storage.lone import LoneWriter
 
 Joinable: TypeAlias = "Connection | Session"
 
@@ -61,9 +65,8 @@ class Database:
         self._reading = self._writing if isinstance(self.engine.pool, StaticPool) else nullcontext()
         self._checked = False
         self._offset = (0, 0)
-        self._can_write_once = self._owns_engine and self.family != SQLITE
-        self._alone: Connection | None = None
-        self._alone_guard = threading.Lock()
+        self._can_go_alone = self._owns_engine and self.engine.dialect.driver == "psycopg"
+        self._lone: dict[Table, LoneWriter] = {}
         if self._owns_engine and not isinstance(self.engine.pool, StaticPool):
             _forkable.add(self)
 
@@ -79,8 +82,8 @@ class Database:
 
     def close(self) -> None:
         if self._owns_engine:
-            with self._alone_guard:
-                self._close_alone()
+            for writer in self._lone.values():
+                writer.close()
             self.engine.dispose()
 
     def prepare(self, *, upgrade: bool = False) -> None:
@@ -104,48 +107,20 @@ class Database:
             _after_commit_of(tx.connection, tx.after_commit)
         return result
 
-    def write_once(self, work: Callable[[Transaction], _T], again: Callable[[Transaction], _T]) -> _T:
-        """Do work that is one statement. On a server it needs no BEGIN and COMMIT, which would double its time.
+    def insert_alone(self, table: Table, record: Struct) -> None:
+        """Store one row by itself, exactly once even if the answer to a first try is lost."""
+        if self._can_go_alone and self._checked and table not in self._lone:
+            from bpmn_schedule.storage.lone import LoneWriter
 
-        A statement whose connection is lost may have committed, so it is `again` that is then tried.
-        """
-        now = self._known_now()
-        if (
-            now is None
-            or not self._can_write_once
-            or not self._checked
-            or not self._alone_guard.acquire(blocking=False)
-        ):
-            return self.write(work)
-        try:
-            # It is kept open, since taking one from the pool costs a third as much as the statement.
-            self._alone = self._alone or self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-            tx = Transaction(self._alone, self.family, self.schema)
-            tx.now = now
-            result = work(tx)
-        except DBAPIError as error:
-            self._close_alone()
-            if not error.connection_invalidated:
-                raise
-            return self.write(again)
-        finally:
-            self._alone_guard.release()
-        for callback in tx.after_commit:
-            callback()
-        return result
-
-    def _close_alone(self) -> None:
-        alone, self._alone = self._alone, None
-        if alone:
-            # Closing rolls back, which fails if the server has dropped the connection meanwhile.
-            with suppress(DBAPIError):
-                alone.close()
+            self._lone[table] = LoneWriter(self.engine, self.schema, table, record.__struct_fields__)
+        if not (table in self._lone and self._lone[table].insert(record)):
+            self.write(lambda tx: insert_record(tx, table, record, if_absent=True))
 
     def _leave_to_parent(self) -> None:
         """A forked process must not use, or close, the connections of the one that it came from."""
-        _inherited.append((self.engine.pool, self._alone))
+        _inherited.append((self.engine.pool, self._lone))
         self.engine.dispose(close=False)
-        self._alone, self._alone_guard = None, threading.Lock()
+        self._lone = {}
 
     def work(self, work: Callable[[Transaction], _T], patience: float, *, write: bool = True) -> _T:
         """A worker's transaction: at the database's exact time, and ended by it if left idle for `patience` seconds."""

@@ -10,6 +10,7 @@ from sqlalchemy import and_, bindparam, or_, select
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.schedule import ACTIVE, COMPLETED, PAUSED, ScheduleRecord
 from bpmn_schedule.storage.bulk import insert_records, insert_rows, update_records
+from bpmn_schedule.storage.database import Database
 from bpmn_schedule.storage.dialects import MARIADB, Among
 from bpmn_schedule.storage.tables import change, key, schedule
 from bpmn_schedule.storage.transaction import Transaction
@@ -87,6 +88,10 @@ def details(tx: Transaction, ids: Collection[str]) -> dict[str | None, tuple[str
 
 def insert(tx: Transaction, records: Sequence[ScheduleRecord]) -> None:
     insert_records(tx, schedule, records)
+
+
+def insert_alone(database: Database, record: ScheduleRecord) -> None:
+    database.insert_alone(schedule, record)
 
 
 def save(tx: Transaction, records: Sequence[ScheduleRecord]) -> None:

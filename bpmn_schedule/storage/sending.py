@@ -32,7 +32,7 @@ class Sent:
         driver: Any = connection.connection.driver_connection
         self._driver = driver
         with self._as_sqlalchemy_would():
-            self._driver.pgconn.send_query_params(sql.encode(), [_as_text(value) for value in values])
+            self._driver.pgconn.send_query_params(sql.encode(), as_text(values))
             self._driver.wait(generators.send(self._driver.pgconn))
 
     def wait(self) -> None:
@@ -55,7 +55,9 @@ class Sent:
             raise
 
 
-def _as_text(value: object) -> bytes | None:
-    if value is None:
-        return None
-    return (f"\\x{value.hex()}" if isinstance(value, bytes) else str(value)).encode()
+def as_text(values: Iterable[object]) -> list[bytes | None]:
+    """Parameters as libpq takes them."""
+    return [
+        None if value is None else (f"\\x{value.hex()}" if type(value) is bytes else str(value)).encode()
+        for value in values
+    ]
