@@ -6,7 +6,7 @@ import platform
 import tempfile
 from itertools import count
 
-from benchmarks import peers, scale, soak
+from benchmarks import features, peers, scale, soak
 from benchmarks.harness import Bench
 from tests.support.servers import Postgres
 
@@ -21,12 +21,12 @@ USUAL = [
     scale.fan_out,
     scale.startup,
 ]
-CASES = {case.__name__: case for case in (*USUAL, soak.soak)}
+CASES = {case.__name__: case for case in (*USUAL, features.growth, features.interfaces, soak.soak)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all but soak")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all but the last three")
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - CASES.keys():

@@ -133,7 +133,7 @@ def startup(bench: Bench) -> None:
     url = bench.new_file()
     ours.create_singly(url, 100)
     commands = {
-        "`import bpmn_schedule`": ("-c", "import bpmn_schedule"),
+        "importing `Scheduler` and `Worker`": ("-c", "from bpmn_schedule import Scheduler, Worker"),
         "`bpmn-schedule preview`": ("-m", "bpmn_schedule", "preview", "0 9 * * MON", "--timezone", "Europe/Rome"),
         "`bpmn-schedule list`": ("-m", "bpmn_schedule", "list", "--db", url),
     }

@@ -59,7 +59,7 @@ def _blaming(element: str) -> Iterator[None]:
 
 
 def _timing_of(timer: Wait) -> Timing | None:
-    return parse_timing(timer.text or "", **timer.settings)
+    return parse_timing(timer.text or "", **timer.settings) or None
 
 
 class Stepping:

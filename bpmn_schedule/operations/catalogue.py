@@ -92,7 +92,7 @@ def read_timing(values: Mapping[str, Any]) -> Timing | None:
             raise InvalidSchedule(
                 f"{min(extra)} cannot be given beside a rule. Put it in the rule.", parameter=min(extra)
             )
-        return parse_timing(fields.pop("rule"), **fields)
+        return parse_timing(fields.pop("rule"), **fields) or None
     if "cron_expression" in fields:
         return Cron(fields.pop("cron_expression"), **fields)
     return Simple(**fields)

@@ -17,7 +17,7 @@ from bpmn_schedule.scheduler import control, defining, extras, rescheduling
 from bpmn_schedule.scheduler.broadcast import EVERY_EVENT
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.ledger import Ledger
-from bpmn_schedule.scheduler.request import Caller, Request
+from bpmn_schedule.scheduler.request import Caller, Request, TimingValue
 from bpmn_schedule.storage import registry
 from bpmn_schedule.storage.database import Joinable
 from bpmn_schedule.storage.transaction import Transaction
@@ -44,7 +44,7 @@ class Options(TypedDict, total=False):
     if_exists: str | None
 
 
-Entry = tuple[Timing | str, Action] | tuple[Timing | str, Action, Options]
+Entry = tuple[TimingValue, Action] | tuple[TimingValue, Action, Options]
 
 
 class Commands(ABC):
@@ -70,7 +70,7 @@ class Commands(ABC):
     @overload
     def create(
         self,
-        timing: Timing | str,
+        timing: TimingValue,
         action: Action,
         *,
         connection: "Joinable | None" = None,
@@ -78,7 +78,7 @@ class Commands(ABC):
     ) -> Schedule | None: ...
 
     def create(
-        self, timing: Timing | str, action: Action, *, connection: "Joinable | None" = None, **options: Any
+        self, timing: TimingValue, action: Action, *, connection: "Joinable | None" = None, **options: Any
     ) -> Schedule | None:
         """Store a schedule. With a key, doing so again returns the same one.
 
@@ -187,7 +187,7 @@ class Commands(ABC):
     def reschedule(
         self,
         schedule: Reference,
-        timing: Timing | str | None = None,
+        timing: TimingValue | None = None,
         *,
         instance: str | None = None,
         by: str | None = None,

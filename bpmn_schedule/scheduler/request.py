@@ -9,13 +9,15 @@ from bpmn_schedule.model.codec import Codec, to_json
 from bpmn_schedule.model.policy import POLICY_FIELDS, change_policy, default_policy
 from bpmn_schedule.model.values import read_optional_name
 from bpmn_schedule.storage.schedules import Key
-from bpmn_schedule.timing import Timing, parse_timing
+from bpmn_schedule.timing import Disabled, Timing, parse_timing
 from bpmn_schedule.timing.values import read_choice
 
 IF_EXISTS: Final = ("error", "keep", "update")
 LIFETIMES: Final = ("instance", "independent")
 LABELS: Final = ("name", "linked_resource")
 OPTIONS: Final = ("key", *LABELS, *POLICY_FIELDS, "lifetime", "if_exists")
+
+TimingValue = Timing | Disabled | str
 
 _NO_OPTIONS: Final[dict[str, Any]] = {}
 
@@ -59,7 +61,7 @@ class Request:
         self,
         codec: Codec,
         caller: Caller,
-        timing: Timing | str,
+        timing: TimingValue,
         action: Action,
         options: dict[str, Any] = _NO_OPTIONS,
     ) -> None:
@@ -108,12 +110,10 @@ class Request:
 
 
 def read_timing(timing: object) -> Timing | None:
-    if isinstance(timing, Timing):
-        return timing
-    if timing is None:
-        raise invalid("timing", None, "is not a timing. Give one. To disable a schedule, pass the text '-' itself.")
     if isinstance(timing, str | bytes):
-        return parse_timing(timing)
+        timing = parse_timing(timing)
+    if isinstance(timing, Timing | Disabled):
+        return timing or None
     raise invalid("timing", timing, "is not a timing. Give one such as Simple(start_time=...), or text.")
 
 

@@ -23,7 +23,7 @@ from bpmn_schedule.model.schedule import (
 from bpmn_schedule.scheduler import control, extras, waiting
 from bpmn_schedule.scheduler.definition import DATA_FIELDS, check_action, differences_from, lane_of, series_for
 from bpmn_schedule.scheduler.ledger import Ledger
-from bpmn_schedule.scheduler.request import LABELS, Caller, Request, read_timing, refuse_unknown
+from bpmn_schedule.scheduler.request import LABELS, Caller, Request, TimingValue, read_timing, refuse_unknown
 from bpmn_schedule.scheduler.series import calendar_id
 from bpmn_schedule.storage import firings
 from bpmn_schedule.storage.transaction import Transaction
@@ -35,7 +35,7 @@ KEPT_FIELDS = ("timezone", "calendar", "roll", "end_time")
 
 
 def reschedule(
-    ledger: Ledger, reference: object, given: Timing | str | None, fields: dict[str, Any], caller: Caller
+    ledger: Ledger, reference: object, given: TimingValue | None, fields: dict[str, Any], caller: Caller
 ) -> Schedule:
     record = ledger.find(reference, caller)
     control.refuse_cancelled(record)
@@ -105,7 +105,7 @@ def _parse_in_place_of(old: Timing | None, text: str | bytes, fields: dict[str, 
     kept = {name: value for name, value in (old.definition() if old else {}).items() if name in KEPT_FIELDS}
     while True:
         try:
-            return parse_timing(text, **kept | given)
+            return parse_timing(text, **kept | given) or None
         except InvalidSchedule as error:
             # The text gives that field itself.
             if error.parameter in given or kept.pop(error.parameter or "", None) is None:

@@ -21,12 +21,12 @@ from bpmn_schedule.scheduler.handlers import EventSignal, FailurePolicy, Handler
 from bpmn_schedule.scheduler.instances import Instances
 from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.operating import Operating
-from bpmn_schedule.scheduler.request import Caller, Request
+from bpmn_schedule.scheduler.request import Caller, Request, TimingValue
 from bpmn_schedule.scheduler.status import Health, Status
 from bpmn_schedule.storage import firings, registry
 from bpmn_schedule.storage.database import Clock, Database, Joinable
 from bpmn_schedule.storage.dialects import SQLITE, is_outage
-from bpmn_schedule.timing import Timing, moment, read_duration
+from bpmn_schedule.timing import moment, read_duration
 from bpmn_schedule.timing.values import read_choice
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -103,7 +103,7 @@ class Scheduler(Operating):
         self,
         task: str,
         /,
-        timing: Timing | str | None = None,
+        timing: TimingValue | None = None,
         *,
         data: Any = None,
         on_failure: Retry | int | FailurePolicy | None = None,
@@ -135,7 +135,7 @@ class Scheduler(Operating):
         return register
 
     def declare(
-        self, timing: Timing | str, action: Action, *, connection: "Joinable | None" = None, **options: Unpack[Options]
+        self, timing: TimingValue, action: Action, *, connection: "Joinable | None" = None, **options: Unpack[Options]
     ) -> None:
         """Make sure that a keyed schedule exists as declared: once however often, moved when the declaration changes,
         cancelled by the timing `-`. Unlike `create`, it does not start again a schedule that has run its course.

@@ -257,7 +257,7 @@ def _longest_wait(nodes: Iterable[Node], enough: timedelta) -> timedelta | None:
             delay = None
             if trigger.kind == "timer" and trigger.constant and not trigger.settings.get("calendar"):
                 with suppress(ScheduleError):
-                    delay = _delay(parse_timing(trigger.constant))
+                    delay = _delay(parse_timing(trigger.constant) or None)
             if delay is None or total + delay >= enough or node in following([node]):
                 return None
             total += delay

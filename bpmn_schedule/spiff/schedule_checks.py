@@ -68,7 +68,7 @@ def instance_limit(process: Process) -> int | None:
 
 def timer_timing(timer: TimerDefinition) -> Timing | None:
     """None if the timer is disabled, or its text is an expression."""
-    return None if timer.constant is None else parse_timing(timer.constant, **timer.settings)
+    return None if timer.constant is None else parse_timing(timer.constant, **timer.settings) or None
 
 
 def constants(operation: Operation, task: ServiceTask) -> tuple[dict[str, Any], dict[str, str]]:

@@ -46,7 +46,11 @@ def _firings(tx: Transaction, cutoff: int, after: str) -> str | None:
     goes_on = select(schedule.c.id).where(schedule.c.id == firing.c.schedule_id, schedule.c.ended_at.is_(None))
     # The overlap rule needs the start of an open instance, for as long as its schedule can fire again.
     unused = or_(firing.c.instance_id.is_(None), ~its_instance.exists(), ~goes_on.exists())
-    _delete(tx, firing.c.id, _lock(tx, firing, window, firing.c.ended_at <= cutoff, expendable, unused))
+    # A start that an event queued may need the event's name, to find its start event in a newer version.
+    delivery = firing.alias()
+    pending = select(delivery.c.id).where(delivery.c.parent_id == firing.c.id, delivery.c.ended_at.is_(None))
+    delivered = or_(firing.c.heard.is_(None), ~pending.exists())
+    _delete(tx, firing.c.id, _lock(tx, firing, window, firing.c.ended_at <= cutoff, expendable, unused, delivered))
     return window[-1] if len(window) == _BATCH else None
 
 

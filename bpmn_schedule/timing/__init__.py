@@ -10,7 +10,7 @@ from bpmn_schedule.timing.grid import Position
 from bpmn_schedule.timing.holiday_lists import read_dates
 from bpmn_schedule.timing.hopex import Hopex, HopexDocument
 from bpmn_schedule.timing.instants import micros, moment
-from bpmn_schedule.timing.parsing import parse_timing
+from bpmn_schedule.timing.parsing import Disabled, parse_timing
 from bpmn_schedule.timing.recurrence import Recurrence
 from bpmn_schedule.timing.series import Series
 from bpmn_schedule.timing.simple import Simple
@@ -22,6 +22,7 @@ __all__ = [
     "BusinessDay",
     "Calendar",
     "Cron",
+    "Disabled",
     "FixedDelay",
     "Hopex",
     "HopexDocument",

@@ -1,8 +1,8 @@
 """One string to a timing, in any of the notations that people arrive with."""
 
 import re
-from datetime import date
-from typing import Any
+from datetime import date, datetime
+from typing import Any, Literal
 
 from bpmn_schedule.errors import InvalidSchedule, invalid
 from bpmn_schedule.timing.base import TimeValue, Timing, ZoneValue
@@ -36,6 +36,22 @@ _BUSINESS_DAY = re.compile(
 )
 
 
+class Disabled:
+    """What `-` reads as. It is false. Given as a timing, it creates nothing and cancels what has the key."""
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+    def __repr__(self) -> str:
+        return "Disabled()"
+
+    def describe(self) -> str:
+        return "disabled"
+
+    def preview(self, n: int = 5, now: TimeValue = None) -> list[datetime]:
+        return []
+
+
 def parse_timing(
     text: str | bytes,
     *,
@@ -46,14 +62,14 @@ def parse_timing(
     dialect: str | None = None,
     start_time: TimeValue = None,
     end_time: TimeValue = None,
-) -> Timing | None:
-    """The timing that a string describes, or None for `-`, which means disabled. Bytes are read as HOPEX XML.
+) -> Timing | Disabled:
+    """The timing that a string describes, or Disabled for `-`. Bytes are read as HOPEX XML.
 
     An option that does not apply to the notation, or that the text gives too, is an error.
     """
     reading = _read(text, timezone, has_start=start_time is not None)
     if reading is None:
-        return None
+        return Disabled()
     timing, fields = reading
     options = {
         "timezone": timezone,

@@ -174,14 +174,6 @@ def test_a_step_can_run_and_then_cancel_a_completed_schedule(scheduler, worker):
 
 
 @sqlite_only
-def test_none_is_no_timing_and_cancels_nothing(scheduler):
-    scheduler.create(DAILY, PING, key="k")
-    with pytest.raises(InvalidSchedule, match="the text '-'"):
-        scheduler.create(None, PING, key="k")
-    assert scheduler.get("k").state == "active"
-
-
-@sqlite_only
 @pytest.mark.parametrize("kind", [UUID, Enum("Colour", "red")])
 def test_a_type_that_would_not_come_back_cannot_be_registered(scheduler, kind):
     with pytest.raises(InvalidSchedule, match="plain JSON value"):

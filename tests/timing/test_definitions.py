@@ -84,7 +84,8 @@ def test_each_notation_is_read_described_and_stored(text, description):
 
 
 def test_a_dash_is_disabled():
-    assert parse_timing(" - ", timezone="Europe/Rome") is None
+    disabled = parse_timing(" - ", timezone="Europe/Rome")
+    assert (bool(disabled), disabled.describe(), disabled.preview()) == (False, "disabled", [])
 
 
 def test_daily_fires_at_exactly_its_times():
