@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import starmap
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Executable, bindparam, literal_column, or_, select
+from sqlalchemy import ColumnElement, Executable, bindparam, func, literal_column, or_, select
 
 from bpmn_schedule.model.action import START, SUBSCRIBER
 from bpmn_schedule.model.coverage import Point
@@ -52,8 +52,19 @@ _RELEASE = (
     .where(Among(firing.c.blocker, "ids"), or_(~firing.c.overlapping, ~Among(firing.c.blocker, "open")))
     .values(blocker=None)
 )
-_MAILBOXES = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START).order_by(*_IN_ORDER)
-_MAILBOXES_LOCKED = _MAILBOXES.with_for_update()
+_MAILBOXES = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START)
+_MAILBOXES_LOCKED = _MAILBOXES.order_by(*_IN_ORDER).with_for_update()
+_ALIKE = (firing.c.instance_id, firing.c.kind, firing.c.target, firing.c.parent_id.is_(None))
+_RANKED = (
+    _MAILBOXES.where(~firing.c.paused, firing.c.blocker.is_(None))
+    .add_columns(func.row_number().over(partition_by=_ALIKE, order_by=_IN_ORDER).label("place"))
+    .subquery()
+)
+_MAILBOX_HEADS = (
+    select(*(_RANKED.c[name] for name in FIELDS))
+    .where(or_(_RANKED.c.place == 1, _RANKED.c.retry_at.is_not(None)))
+    .order_by(_RANKED.c.scheduled_time, _RANKED.c.id)
+)
 _UNPARK = firing.update().where(_IDS).values(parked=False)
 _WAITING_OF_SCHEDULES = SELECT.where(*_OF_SCHEDULES).order_by(*_IN_ORDER).with_for_update()
 _ANY_WAITING = select(firing.c.schedule_id).where(*_OF_SCHEDULES).distinct()
@@ -143,10 +154,13 @@ def relink_followers(tx: Transaction, leaving: FiringRecord) -> None:
 
 
 def mailboxes(tx: Transaction, instance_ids: Collection[str], *, lock: bool = False) -> dict[str, list[FiringRecord]]:
-    """The waiting firings of each instance that has any, oldest first."""
+    """The waiting firings of each instance that has any, oldest first.
+
+    Unless they are locked, those that cannot be next are left out, such as an event behind another of its name.
+    """
     boxes: dict[str, list[FiringRecord]] = {}
     if instance_ids:
-        for record in _records(tx, _MAILBOXES_LOCKED if lock or tx.joined else _MAILBOXES, {"ids": instance_ids}):
+        for record in _records(tx, _MAILBOXES_LOCKED if lock or tx.joined else _MAILBOX_HEADS, {"ids": instance_ids}):
             boxes.setdefault(str(record.instance_id), []).append(record)
     return boxes
 

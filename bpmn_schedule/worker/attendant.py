@@ -98,6 +98,8 @@ class Attendant:
             replaced = [each for each in failing if each.target == letter.target and kind == COMPLETE]
             # It takes that one's place too, ahead of a timer that ran out meanwhile.
             letter.scheduled_time = min(each.scheduled_time for each in (letter, *replaced))
+            # With the instance locked, it is either taken below or woken by a later save.
+            letter.parked = True
             waiting.cancel_firings(tx, replaced)
             saving.post(self._core, tx, [(letter, None)])
             posted[:] = [letter]
