@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -33,7 +34,7 @@ class Codec:
         self.register(datetime, datetime.isoformat, datetime.fromisoformat)
         self.register(date, date.isoformat, date.fromisoformat)
         self.register(time, time.isoformat, time.fromisoformat)
-        self.register(timedelta, lambda span: span // _MICROSECOND, lambda micros: micros * _MICROSECOND)
+        self.register(timedelta, _in_microseconds, partial(timedelta, 0, 0))
         self.register(Decimal, str, Decimal)
 
     def register(
@@ -98,6 +99,10 @@ class Codec:
         if value.keys() == {"$type", "value"} and (decode := self._decoders.get(str(value["$type"]))):
             return decode(value["value"])
         return value
+
+
+def _in_microseconds(span: timedelta) -> int:
+    return span // _MICROSECOND
 
 
 def _is_finite(value: object) -> bool:

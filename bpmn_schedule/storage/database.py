@@ -1,6 +1,5 @@
 """The database: its transactions and its time."""
 
-import os
 import random
 import threading
 import time
@@ -8,14 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
-from weakref import WeakSet
 
 from msgspec import Struct
 from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool, Table, event, false
 from sqlalchemy.exc import DBAPIError
 
 from bpmn_schedule.errors import StorageError
-from bpmn_schedule.storage import dialects, tables, versions
+from bpmn_schedule.storage import dialects, forking, tables, versions
 from bpmn_schedule.storage.bulk import insert_record
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, SQLITE
 from bpmn_schedule.storage.engines import family_of, open_engine
@@ -33,9 +31,6 @@ _T = TypeVar("_T")
 _ATTEMPTS = 8
 _TAKE_WRITE_LOCK = tables.setting.update().where(false()).values(value=0)
 _PENDING = "bpmn_schedule.after_commit"
-
-_forkable: "WeakSet[Database]" = WeakSet()
-_inherited: list[object] = []
 
 
 class Clock(Protocol):
@@ -63,12 +58,12 @@ class Database:
         # SQLite's own wait for its single write lock polls slowly, so this process's writers queue here instead.
         self._writing: AbstractContextManager[Any] = threading.RLock() if self.family == SQLITE else nullcontext()
         self._reading = self._writing if isinstance(self.engine.pool, StaticPool) else nullcontext()
-        self._checked = False
+        self._checked = self._open_at_fork = False
         self._offset = (0, 0)
         self._can_go_alone = self._owns_engine and self.engine.dialect.driver == "psycopg"
         self._lone: dict[Table, LoneWriter] = {}
         if self._owns_engine and not isinstance(self.engine.pool, StaticPool):
-            _forkable.add(self)
+            forking.watched.add(self)
 
     @property
     def location(self) -> str:
@@ -116,11 +111,28 @@ class Database:
         if not (table in self._lone and self._lone[table].insert(record)):
             self.write(lambda tx: insert_record(tx, table, record, if_absent=True))
 
-    def _leave_to_parent(self) -> None:
+    def before_fork(self) -> None:
+        """SQLite would take an inherited connection's file locks for the child's own, which then loses its commits."""
+        if self.family == SQLITE:
+            self._writing.__enter__()
+            pool: Any = self.engine.pool
+            deadline = time.monotonic() + 2
+            while pool.checkedout() and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self._open_at_fork = pool.checkedout() > 0
+            self.engine.dispose()
+
+    def after_fork(self, *, in_child: bool) -> None:
         """A forked process must not use, or close, the connections of the one that it came from."""
-        _inherited.append((self.engine.pool, self._lone))
-        self.engine.dispose(close=False)
-        self._lone = {}
+        if not in_child:
+            self._writing.__exit__(None, None, None)
+        else:
+            self._writing = threading.RLock() if self.family == SQLITE else nullcontext()
+            forking.inherited.append((self.engine.pool, self._lone))
+            self.engine.dispose(close=False)
+            self._lone = {}
+            if self._open_at_fork:
+                event.listen(self.engine, "do_connect", forking.refuse)
 
     def work(self, work: Callable[[Transaction], _T], patience: float, *, write: bool = True) -> _T:
         """A worker's transaction: at the database's exact time, and ended by it if left idle for `patience` seconds."""
@@ -211,15 +223,6 @@ class Database:
         if answered - asked < 2000:
             self._offset = (now - answered, asked + 1_000_000)
         return now
-
-
-def _after_fork() -> None:
-    for database in _forkable:
-        database._leave_to_parent()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _connection_of(joinable: object) -> Connection:

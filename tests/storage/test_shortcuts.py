@@ -1,6 +1,9 @@
 """The quick ways of writing keep the promises of the ordinary one."""
 
+import multiprocessing
 import os
+import pickle
+from datetime import timedelta
 
 import pytest
 from sqlalchemy.exc import DBAPIError, IntegrityError
@@ -87,7 +90,6 @@ def test_losing_the_connection_under_such_a_statement_is_an_outage(scheduler, po
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@servers
 def test_a_forked_process_uses_connections_of_its_own(scheduler):
     scheduler.create(Simple(), Task("job", 0))
     child = os.fork()
@@ -102,3 +104,31 @@ def test_a_forked_process_uses_connections_of_its_own(scheduler):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert sorted(data_of(scheduler)) == list(range(-49, 50))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_keeps_its_commits_after_the_parent_has_closed(scheduler, url):
+    context = multiprocessing.get_context("fork")
+    begun, closed = context.Event(), context.Event()
+
+    def child():
+        scheduler.create(Simple(), Task("job", 1))
+        begun.set()
+        closed.wait(30)
+        scheduler.create(Simple(), Task("job", 2))
+
+    scheduler.create(Simple(), Task("job", 0))
+    process = context.Process(target=child)
+    process.start()
+    assert begun.wait(30)
+    scheduler.close()
+    closed.set()
+    process.join()
+    with Scheduler(url) as other:
+        assert sorted(data_of(other)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_schedule_can_be_passed_to_another_process(scheduler):
+    schedule = scheduler.create(Simple(), Task("job", timedelta(days=2, microseconds=1)))
+    assert pickle.loads(pickle.dumps(schedule)).action.data == timedelta(days=2, microseconds=1)
