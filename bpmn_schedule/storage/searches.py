@@ -11,7 +11,7 @@ from bpmn_schedule.model.action import EVENT, START, SUBSCRIBER
 from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.schedule import ACTIVE, COMPLETED, ScheduleRecord
 from bpmn_schedule.storage import firings, schedules
-from bpmn_schedule.storage.dialects import Among
+from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, Among
 from bpmn_schedule.storage.listings import FIRINGS_ENDED, IN_LINE, Page
 from bpmn_schedule.storage.tables import firing, key, schedule
 from bpmn_schedule.storage.transaction import Transaction
@@ -67,13 +67,20 @@ def containing(
 ) -> list[ScheduleRecord]:
     """The schedules newer than `floor` with this text anywhere in a name. No index helps, so each one is read."""
     columns = [schedule.c[name] for name in (*INDEXED, "target")]
-    # SQLite folds only ASCII, so the text is also looked for as it was typed.
-    anywhere = or_(
-        *(func.lower(column).contains(text.lower(), autoescape=True) for column in columns),
-        *(column.contains(text, autoescape=True) for column in columns if not text.isascii()),
-    )
+    anywhere = or_(*(each.contains(text.lower(), autoescape=True) for each in _lowered(tx, columns, text)))
     statement = schedules.SELECT.where(schedule.c.id > floor, anywhere, *conditions)
     return list(starmap(ScheduleRecord, tx.execute(page.of(statement, schedule.c.id))))
+
+
+def _lowered(tx: Transaction, columns: Sequence[ColumnElement[str]], text: str) -> list[ColumnElement[str]]:
+    """SQLite's lower() knows only ASCII, and so does PostgreSQL's under the collation of these columns."""
+    if text.isascii() or tx.family == MARIADB:
+        return [func.lower(column) for column in columns]
+    if tx.family == POSTGRES:
+        return [func.lower(column.collate("default")) for column in columns]
+    driver: Any = tx.connection.connection.driver_connection
+    driver.create_function("bpmn_schedule_lower", 1, lambda value: value and value.lower(), deterministic=True)
+    return [func.bpmn_schedule_lower(column) for column in columns]
 
 
 def beginning_with(

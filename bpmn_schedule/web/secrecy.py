@@ -2,8 +2,10 @@
 
 import re
 
-_IN_URL = re.compile(r"(://[^/\s:@]{0,200}:)[^\s/]{1,500}(?=@)")
-_IN_SETTINGS = re.compile(r"""\b((?:password|passwd|pwd)=)('[^']*'|"[^"]*"|[^\s&;]+)""", re.IGNORECASE)
+_IN_URL = re.compile(r"(://[^/\s:@]{0,200}:)(?!\d+/)\S{1,500}(?=@)")
+_IN_SETTINGS = re.compile(
+    r"""((?:password|passwd|pwd)(?:['"]?\s*=|['"]\s*:)\s*)('[^']*'|"[^"]*"|[^\s&;]+)""", re.IGNORECASE
+)
 
 
 def without_passwords(text: str) -> str:

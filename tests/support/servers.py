@@ -66,7 +66,19 @@ class Postgres(Server):
         return f"postgresql+psycopg://postgres@/{database}?host={self.folder}"
 
     def install(self):
-        self.run(self.programs() / "initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-sync", "-D", "data")
+        self.run(
+            self.programs() / "initdb",
+            "-A",
+            "trust",
+            "-U",
+            "postgres",
+            "-E",
+            "UTF8",
+            "--locale=C.UTF-8",
+            "--no-sync",
+            "-D",
+            "data",
+        )
 
     def start(self):
         options = f"-k {self.folder} -h '' -c max_connections=200" + ("" if self.durable else " -c fsync=off")

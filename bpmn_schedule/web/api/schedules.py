@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
-from fastapi import Body, Query
+from fastapi import Body, Query, Request
 from pydantic import BaseModel, WithJsonSchema
 
 from bpmn_schedule.errors import InvalidSchedule
@@ -28,6 +28,8 @@ from bpmn_schedule.web.api.replies import (
 from bpmn_schedule.web.desk import AtDesk, Control, Desk, for_each
 
 router = api_router("Schedules")
+
+_ALTERNATIVES = ("event", "process", "rule", "cron_expression")
 
 _CREATING = [operation for operation in OPERATIONS.values() if operation.verb == "create"]
 _RESCHEDULE, _PREVIEW = OPERATIONS[f"{PREFIX}Reschedule"], OPERATIONS[f"{PREFIX}PreviewSchedule"]
@@ -102,9 +104,16 @@ def list_schedules(
     return listing(browsing.schedules(desk.scheduler, q, state, filters, limit, cursor))
 
 
+def _without_unused(body: dict[str, Any]) -> dict[str, Any]:
+    """Generated clients send null for the alternatives that they do not use."""
+    spelled = _ANY_CREATION.spell(body)
+    return {text: value for text, value in body.items() if value is not None or spelled[text] not in _ALTERNATIVES}
+
+
 @router.post("/schedules", status_code=201, responses=one(Schedule) | {201: one(Schedule)[200]})
 def create_schedule(desk: AtDesk, body: Creation) -> Reply:  # type: ignore[valid-type]
     """Give `event` or `process`, and `cron_expression`, `rule` or Simple's fields. 200 if the key already has it."""
+    body = _without_unused(body)
     names = set(_ANY_CREATION.spell(body).values())
     if ("event" in names) == ("process" in names):
         raise InvalidSchedule("Say what the schedule does: give either event or process.", parameter="process")
@@ -117,6 +126,8 @@ def create_schedule(desk: AtDesk, body: Creation) -> Reply:  # type: ignore[vali
 def change_many_schedules(desk: AtDesk, body: Bulk) -> Reply:
     """Each schedule succeeds or fails by itself. `changes` goes with `reschedule`, and is as in PATCH."""
     action = body.action
+    if body.changes and action != "reschedule":
+        raise InvalidSchedule(f"changes go with reschedule, not with {action}. Leave them out.", parameter="changes")
     outcomes = for_each(
         body.schedules,
         lambda id: _change(desk, id, body.changes) if action == "reschedule" else desk.control(action, id),
@@ -130,8 +141,11 @@ def preview(desk: AtDesk, body: Preview) -> Reply:  # type: ignore[valid-type]
 
 
 @router.get("/schedules/{schedule:path}/changes", responses=many(Change))
-def list_changes(desk: AtDesk, schedule: str, limit: Size = 100) -> Reply:
+def list_changes(desk: AtDesk, request: Request, schedule: str, limit: Size = 100) -> Reply:
     """Who paused, resumed, changed or cancelled it, newest first."""
+    # Routes are matched after unescaping, so a key that ends in /changes arrives here.
+    if (request.scope.get("raw_path") or b"").lower().endswith(b"%2fchanges"):
+        return _whole(desk, f"{schedule}/changes")
     return listing(Slice(desk.scheduler.changes(schedule, limit)))
 
 
