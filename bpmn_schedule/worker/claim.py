@@ -23,7 +23,7 @@ def queue_place(firing: FiringRecord) -> tuple[int, int, str]:
 
 
 # A large claim is recorded in parts, so that the database writes one while Python works out the next.
-_PART = 700
+_PART = 1000
 
 
 class Claim:

@@ -21,7 +21,7 @@ from bpmn_schedule.worker.survey import Survey, survey, take
 
 _log = logging.getLogger("bpmn_schedule")
 
-_LARGEST_BATCH = 2000
+_LARGEST_BATCH = 4000
 # A batch is sized to take about this long, so that a worker hoards nothing that others could be running.
 _BATCH_SECONDS = 0.1
 # Jobs that no thread has begun by then go back to the queue.
@@ -110,7 +110,7 @@ class Loop:
         took, begun = time.monotonic() - self._claimed_at, len(jobs) - len(self.pool.waiting)
         if handled >= room or took > _LINGER_SECONDS:
             done = len(self.pool.finished) if jobs and begun else handled
-            self._batch = max(1, min(room * 8, _LARGEST_BATCH, int(done * _BATCH_SECONDS / max(took, 1e-6))))
+            self._batch = max(1, min(room * 20, _LARGEST_BATCH, int(done * _BATCH_SECONDS / max(took, 1e-6))))
         return handled
 
     def _must_begin_at_once(self, seen: Survey) -> bool:
