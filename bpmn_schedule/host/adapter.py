@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from bpmn_schedule.errors import ScheduleError
-from bpmn_schedule.host.programs import Programs, Read
+from bpmn_schedule.host.programs import Programs
 from bpmn_schedule.host.stepping import Stepping
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.instance import InstanceRecord
@@ -14,7 +14,7 @@ from bpmn_schedule.operations import PREFIX
 from bpmn_schedule.spiff import run
 from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.storage import registry
-from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.storage.transaction import Reader, Transaction
 from bpmn_schedule.worker.adapter import HostAdapter, Step
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class OwnAdapter(HostAdapter):
         program, version = self._programs.program(key, self._reader(step))
         return Stepping(step, key, program, version, self._services, self._scheduler.now)
 
-    def _reader(self, step: Step) -> Read:
+    def _reader(self, step: Step) -> Reader:
         return lambda query: step.firing.schedules.read(query)
 
     def known(self, tx: Transaction, processes: Collection[str], /) -> Collection[str]:
@@ -65,7 +65,7 @@ class OwnAdapter(HostAdapter):
         return {lanes.route(_SERVICE, operator) for operator in operators if not operator.casefold().startswith(PREFIX)}
 
     def _newest(self, tx: Transaction, process: str) -> Program:
-        return self._programs.program(self._programs.newest(process, _within(tx)), _within(tx))[0]
+        return self._programs.program(self._programs.newest(process, tx.read), tx.read)[0]
 
     def offers(self) -> Collection[str]:
         return [lanes.route(_SERVICE, operator) for operator in self._services]
@@ -75,7 +75,7 @@ class OwnAdapter(HostAdapter):
         run.start_event(self._newest(tx, process).graph, start_event)
 
     def correlates(self, tx: Transaction, program: str | None, correlation: str, event: str, payload: Any, /) -> bool:
-        compiled, _ = self._programs.program(program or "", _within(tx))
+        compiled, _ = self._programs.program(program or "", tx.read)
         return run.correlation_matches(compiled, orjson.loads(correlation), event, payload)
 
     def data(self, instance: InstanceRecord, /) -> dict[str, Any]:
@@ -84,7 +84,3 @@ class OwnAdapter(HostAdapter):
         return run.saved_data(
             self._programs.program(instance.program, self._scheduler.core.database.read)[0], instance.snapshot
         )
-
-
-def _within(tx: Transaction) -> Read:
-    return lambda query: query(tx)

@@ -15,7 +15,7 @@ from bpmn_schedule.errors import (
 from bpmn_schedule.host import deploying
 from bpmn_schedule.host.adapter import OwnAdapter
 from bpmn_schedule.host.deploying import Deployment
-from bpmn_schedule.host.programs import Programs, Read
+from bpmn_schedule.host.programs import Programs
 from bpmn_schedule.host.stepping import Service
 from bpmn_schedule.model.action import ALL, COMPLETE, EVENT, Event, StartProcess
 from bpmn_schedule.model.firing import CANCELLED, SKIPPED, Firing, FiringRecord
@@ -27,6 +27,7 @@ from bpmn_schedule.spiff.context import StepFailed
 from bpmn_schedule.spiff.diagram import Diagram
 from bpmn_schedule.spiff.files import Source, read_sources
 from bpmn_schedule.storage import deployments
+from bpmn_schedule.storage.transaction import Reader
 from bpmn_schedule.timing import moment
 from bpmn_schedule.worker.attendant import Attendant
 
@@ -115,7 +116,7 @@ class Host:
             )
         return self.instance(id)
 
-    def _open_task(self, task: str, instance: InstanceRecord, pending: list[FiringRecord], read: Read) -> str:
+    def _open_task(self, task: str, instance: InstanceRecord, pending: list[FiringRecord], read: Reader) -> str:
         taken = {firing.target for firing in pending if firing.kind == COMPLETE}
         open = [catch for catch in load_catches(instance.catches) if catch.kind == COMPLETE and catch.name not in taken]
         matching = [catch for catch in open if task == catch.element]

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,11 +13,10 @@ from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.spiff.diagram import Diagram, read_diagram
 from bpmn_schedule.spiff.program import Program
 from bpmn_schedule.storage import deployments
-from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.storage.transaction import Reader, Transaction
 
 _T = TypeVar("_T")
 
-Read = Callable[[Callable[[Transaction], Any]], Any]
 
 _KEPT = 1000
 
@@ -38,7 +37,7 @@ class Programs:
             self._current = (current, {})
         return current
 
-    def newest(self, process: str, read: Read) -> str:
+    def newest(self, process: str, read: Reader) -> str:
         """The key for a new instance, as of the last `refresh`."""
         current, keys = self._current
         if process not in keys:
@@ -54,7 +53,7 @@ class Programs:
             keys[process] = to_json(versions)
         return keys[process]
 
-    def program(self, key: str, read: Read) -> tuple[Program, int]:
+    def program(self, key: str, read: Reader) -> tuple[Program, int]:
         """The program, and the version of its own process."""
 
         def build() -> tuple[Program, int]:
@@ -66,7 +65,7 @@ class Programs:
         found: tuple[Program, int] = self._kept.get(key) or self._keep(key, build())
         return found
 
-    def diagram(self, process: str, version: int, read: Read) -> Diagram:
+    def diagram(self, process: str, version: int, read: Reader) -> Diagram:
         diagram: Diagram | None = self._kept.get((process, version))
         if diagram is None:
             stored = read(partial(deployments.source, process=process, version=version))

@@ -13,6 +13,7 @@ import orjson
 
 from bpmn_schedule.errors import invalid
 from bpmn_schedule.model.values import unreadable
+from bpmn_schedule.timing.instants import MICROSECOND
 
 MAX_DATA_BYTES = 1_000_000
 
@@ -20,7 +21,6 @@ _T = TypeVar("_T")
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 # orjson writes these, and their subclasses, without asking.
 _NATIVE = (UUID, Enum, str, int, list, dict)
-_MICROSECOND = timedelta(microseconds=1)
 
 
 def to_json(value: object) -> str:
@@ -102,7 +102,7 @@ class Codec:
 
 
 def _in_microseconds(span: timedelta) -> int:
-    return span // _MICROSECOND
+    return span // MICROSECOND
 
 
 def _is_finite(value: object) -> bool:

@@ -14,12 +14,12 @@ from bpmn_schedule.model.action import START
 from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.values import unreadable
 from bpmn_schedule.timing import read_duration
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.timing.values import read_choice, read_integer
 
 MISFIRES: Final = ("all", "once", "skip")
 OVERLAPS: Final = ("allow", "queue", "skip")
 MAX_PRIORITY: Final = 1000
-MICROSECOND: Final = timedelta(microseconds=1)
 
 _LONGEST = timedelta(days=366)
 
@@ -67,6 +67,14 @@ class Retry:
             return None
         seconds = self.delay.total_seconds() * self.factor ** min(failures - 1, 100)
         return timedelta(seconds=min(seconds, self.max_delay.total_seconds()))
+
+
+_FOR_EVER = Retry()
+
+
+def usual_backoff(failures: int) -> timedelta:
+    """The wait that applies where nobody has chosen one. It never gives up."""
+    return _FOR_EVER.after(failures) or _FOR_EVER.max_delay
 
 
 def read_retry(value: object) -> Retry:

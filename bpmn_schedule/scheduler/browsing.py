@@ -81,7 +81,7 @@ def upcoming_after_change(core: Core, id: str, timing: Timing, count: int) -> li
     """The next times that a schedule would have if it were given this timing now. Nothing is stored."""
 
     def rehearse(tx: Transaction) -> list[datetime]:
-        ledger = Ledger(core, tx.now, None, lambda query: query(tx))
+        ledger = Ledger(core, tx.now, None, tx.read)
         rescheduling.reschedule(ledger, id, timing, {}, Caller())
         return control.upcoming(ledger, ledger.find(id, Caller()), count)
 

@@ -248,7 +248,7 @@ class Acting(Commands):
         core = self.core
         connection = self._connection if connection is None else connection
         if not writes:
-            return core.database.read(lambda tx: work(Ledger(core, tx.now, None, lambda query: query(tx))), connection)
+            return core.database.read(lambda tx: work(Ledger(core, tx.now, None, tx.read)), connection)
 
         return self.transact(work, connection)
 

@@ -1,9 +1,8 @@
 """The schedules that one unit of work has read and changed."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from copy import copy
 from functools import partial
-from typing import Protocol, TypeVar
 
 from bpmn_schedule.errors import ScheduleNotFound, quote
 from bpmn_schedule.model.instance import InstanceRecord
@@ -14,20 +13,7 @@ from bpmn_schedule.scheduler.request import Caller
 from bpmn_schedule.scheduler.series import SeriesReader
 from bpmn_schedule.storage import firings, instances, schedules
 from bpmn_schedule.storage.schedules import Key
-from bpmn_schedule.storage.transaction import Transaction
-
-_T = TypeVar("_T")
-
-
-class Reader(Protocol):
-    """Runs a query, in whichever transaction suits."""
-
-    def __call__(self, query: Callable[[Transaction], _T], /) -> _T: ...
-
-
-def _within(tx: Transaction | None, query: Callable[[Transaction], _T]) -> _T:
-    assert tx is not None
-    return query(tx)
+from bpmn_schedule.storage.transaction import Reader, Transaction
 
 
 class Ledger:
@@ -39,7 +25,10 @@ class Ledger:
 
     def __init__(self, core: Core, now: int, tx: Transaction | None, read: Reader | None = None) -> None:
         self.core, self.now, self.tx = core, now, tx
-        self.read: Reader = read or partial(_within, tx)
+        if read is None:
+            assert tx is not None
+            read = tx.read
+        self.read = read
         self.records: dict[str, ScheduleRecord | None] = {}
         self.keys: dict[Key, str | None] = {}
         # The keys that a rehearsal would have reserved.

@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from bpmn_schedule.errors import NotFound, StorageError, invalid, quote
 from bpmn_schedule.model.action import SUBSCRIBER, Action, Task
-from bpmn_schedule.model.policy import MICROSECOND, Retry, read_retry
+from bpmn_schedule.model.policy import Retry, read_retry
 from bpmn_schedule.model.values import read_name, read_optional_name
 from bpmn_schedule.scheduler import declaring, status, waiting
 from bpmn_schedule.scheduler.calendars import Calendars
@@ -27,6 +27,7 @@ from bpmn_schedule.storage import firings, registry
 from bpmn_schedule.storage.database import Clock, Database, Joinable
 from bpmn_schedule.storage.dialects import SQLITE, is_outage
 from bpmn_schedule.timing import moment, read_duration
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.timing.values import read_choice
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -7,11 +7,11 @@ from typing import Final
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START
 from bpmn_schedule.model.firing import FAILED, WAITING
-from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.admission import glance_at_room
 from bpmn_schedule.storage import instances, leases, listings, registry
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import describe_duration, moment
+from bpmn_schedule.timing.instants import MICROSECOND
 
 # Counting stops here, so that looking costs the same however much is stored.
 COUNT_CAP: Final = 10_000

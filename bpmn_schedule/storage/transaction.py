@@ -1,7 +1,7 @@
 """A transaction, ours or the caller's, and the time at which it acts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from sqlalchemy import Connection, CursorResult, Executable
 
@@ -10,6 +10,14 @@ from bpmn_schedule.storage.dialects import POSTGRES, POSTGRES_ISOLATION
 
 if TYPE_CHECKING:
     from bpmn_schedule.storage.sending import Sent
+
+_T = TypeVar("_T")
+
+
+class Reader(Protocol):
+    """Runs a query, in whichever transaction suits."""
+
+    def __call__(self, query: Callable[["Transaction"], _T], /) -> _T: ...
 
 
 class Transaction:
@@ -37,6 +45,10 @@ class Transaction:
         self, statement: Executable, parameters: Mapping[str, Any] | None = None
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters, execution_options=self._options)
+
+    def read(self, query: Callable[["Transaction"], _T], /) -> _T:
+        """The Reader that stays within this transaction."""
+        return query(self)
 
     def tuples(self, statement: Executable, parameters: Mapping[str, Any]) -> Sequence[Any]:
         """The driver's own rows, for a large result whose types need no conversion."""

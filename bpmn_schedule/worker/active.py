@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 from bpmn_schedule.errors import InvalidSchedule, InvalidState, ScheduleError
 from bpmn_schedule.model.action import EVENT, TASK
 from bpmn_schedule.model.firing import Firing
-from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.model.schedule import stored_timing
 from bpmn_schedule.model.values import read_name
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.draft import Draft
 from bpmn_schedule.scheduler.request import Caller
 from bpmn_schedule.timing import moment, read_duration, read_time, read_zone
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.job import Effects, Job
 
 

@@ -15,7 +15,7 @@ from bpmn_schedule.scheduler import queue, saving, waiting
 from bpmn_schedule.scheduler.admission import require_slot
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.storage import firings
-from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.storage.transaction import Reader, Transaction
 from bpmn_schedule.worker.adapter import HostAdapter
 from bpmn_schedule.worker.claim import Claim
 from bpmn_schedule.worker.coroutines import Coroutines
@@ -25,7 +25,7 @@ from bpmn_schedule.worker.runner import Runner
 from bpmn_schedule.worker.worker import LEASE, default_name
 
 # Names what is handed to an instance, given the locked instance, what already waits for it, and a way to read.
-Naming = Callable[[InstanceRecord, list[FiringRecord], Callable[[Callable[[Transaction], Any]], Any]], str]
+Naming = Callable[[InstanceRecord, list[FiringRecord], Reader], str]
 
 # After this many steps in a row, the rest is left to the workers.
 _MOST_STEPS = 1000
@@ -94,7 +94,7 @@ class Attendant:
             pending = [each for each in pending if each not in failing] + firings.fetch(
                 tx, [*filter(None, [instance.busy_with])]
             )
-            letter = saving.letter(tx.now, kind, target(instance, pending, lambda query: query(tx)), encoded, instance)
+            letter = saving.letter(tx.now, kind, target(instance, pending, tx.read), encoded, instance)
             replaced = [each for each in failing if each.target == letter.target and kind == COMPLETE]
             # It takes that one's place too, ahead of a timer that ran out meanwhile.
             letter.scheduled_time = min(each.scheduled_time for each in (letter, *replaced))

@@ -29,7 +29,7 @@ class Chores:
         routes: Callable[[], list[str]],
     ) -> None:
         self._holdings, self._name, self._routes = holdings, name, routes
-        self._reconciler = Reconciler(scheduler, host) if host and type(host).ended is not HostAdapter.ended else None
+        self.reconciler = Reconciler(scheduler, host) if host and type(host).ended is not HostAdapter.ended else None
         self._figures = registry.Figures()
         self._present: registry.WorkerRecord | None = None
         self._depth_time = 0
@@ -82,8 +82,8 @@ class Chores:
             self._sweeps, self._last_sweep = list(cleanup.SWEEPS), now
         if self._sweeps:
             self._sweeps, self._swept_to = self._holdings.transact(self._sweep)
-        if self._reconciler:
-            self._reconciler.reconcile_if_due(now, wait=eager)
+        if self.reconciler:
+            self.reconciler.reconcile_if_due(now, wait=eager)
         return bool(self._sweeps)
 
     def _sweep(self, tx: Transaction) -> tuple[list[cleanup.Sweep], str]:

@@ -10,12 +10,12 @@ from typing import TypeVar
 
 from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.model.firing import RUNNING, FiringRecord
-from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.draft import Outdated
 from bpmn_schedule.storage import firings, leases
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.claim import Claim
 from bpmn_schedule.worker.job import Job, Outcome
 from bpmn_schedule.worker.settle import settle

@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import partial
 
 from bpmn_schedule.errors import NotFound
-from bpmn_schedule.model.policy import MICROSECOND
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.storage import instances
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.adapter import HostAdapter
 
 _log = logging.getLogger("bpmn_schedule")

@@ -13,18 +13,18 @@ from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
 from bpmn_schedule.model.firing import Firing
-from bpmn_schedule.model.policy import MICROSECOND, Retry, load_policy
+from bpmn_schedule.model.policy import Retry, load_policy, usual_backoff
 from bpmn_schedule.model.schedule import ONE_OFF
 from bpmn_schedule.model.values import error_text
 from bpmn_schedule.scheduler.core import Core
 from bpmn_schedule.scheduler.handlers import Handlers, Interceptor
 from bpmn_schedule.timing import read_duration
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.active import ActiveFiring
 from bpmn_schedule.worker.adapter import HostAdapter, LeaseLost, Step
 from bpmn_schedule.worker.job import Job, Outcome
 
 _log = logging.getLogger("bpmn_schedule")
-_FOR_EVER = Retry()
 
 
 class Runner:
@@ -130,7 +130,7 @@ class Runner:
             _log.exception(
                 "The failure policy of firing %s cannot be applied, so it backs off as usual.", job.firing.id
             )
-            job.delay = (_FOR_EVER.after(job.firing.failures + 1) or _FOR_EVER.max_delay) // MICROSECOND
+            job.delay = usual_backoff(job.firing.failures + 1) // MICROSECOND
 
     def _delay(self, job: Job, error: BaseException) -> timedelta | None:
         record = job.firing
@@ -140,7 +140,7 @@ class Runner:
         policy = (job.policy and load_policy(job.policy).retry) or (task and task.retry)
         if not policy:
             # A recurring task's next firing is its retry.
-            return None if task and job.shape != ONE_OFF else _FOR_EVER.after(record.failures + 1)
+            return None if task and job.shape != ONE_OFF else usual_backoff(record.failures + 1)
         if isinstance(policy, Retry):
             return policy.after(record.failures + 1)
         firing = Firing(replace(record, failures=record.failures + 1), self._core.codec, job.data)

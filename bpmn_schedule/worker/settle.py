@@ -10,7 +10,7 @@ from bpmn_schedule.model.action import CONTINUE, EVENT, START
 from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.firing import CANCELLED, DONE, FAILED, SKIPPED, WAITING, FiringRecord, Reason
 from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord, waits_for_catch
-from bpmn_schedule.model.policy import MICROSECOND, Retry, load_policy
+from bpmn_schedule.model.policy import load_policy, usual_backoff
 from bpmn_schedule.model.schedule import AFTER_OUTCOME, PAUSED
 from bpmn_schedule.model.schedule import CANCELLED as SCHEDULE_CANCELLED
 from bpmn_schedule.model.values import error_text
@@ -20,9 +20,8 @@ from bpmn_schedule.scheduler.ledger import Ledger
 from bpmn_schedule.scheduler.recording import announce_completed, announce_states
 from bpmn_schedule.storage import firings, instances
 from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.job import Effects, Job, Outcome
-
-_BACKOFF = Retry()
 
 
 def settle(core: Core, tx: Transaction, jobs: Sequence[Job]) -> list[FiringRecord]:
@@ -236,4 +235,4 @@ def _needs_schedule(job: Job) -> bool:
 
 
 def _backoff(failures: int) -> int:
-    return (_BACKOFF.after(failures) or _BACKOFF.max_delay) // MICROSECOND
+    return usual_backoff(failures) // MICROSECOND

@@ -228,7 +228,7 @@ class Worker:
         self._chores.announce(loop.seen.now)
         while self._chores.tidy(loop.seen.now, eager=True):
             pass
-        if self._host and type(self._host).ended is not HostAdapter.ended:
+        if self._chores.reconciler:
             self._drain(loop)
 
     def _declare(self, *, strict: bool = True) -> None:
