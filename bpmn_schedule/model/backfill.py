@@ -7,12 +7,11 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from bpmn_schedule.timing import moment
-from bpmn_schedule.timing.instants import DAY
+from bpmn_schedule.timing.instants import DAY, HOUR
 
-_HOUR = DAY // 24
 # The least step of a grid that has one time in each year, month, week, day or hour. Rolling and clock changes
 # shorten a step, hence the margins.
-_PERIODS = ((300 * DAY, "%Y"), (20 * DAY, "%Y %m"), (4 * DAY, "%G %V"), (22 * _HOUR, "%Y %j"), (_HOUR, "%Y %j %H"))
+_PERIODS = ((300 * DAY, "%Y"), (20 * DAY, "%Y %m"), (4 * DAY, "%G %V"), (22 * HOUR, "%Y %j"), (HOUR, "%Y %j %H"))
 
 
 class Point(NamedTuple):

@@ -25,6 +25,9 @@ class ScheduleState(StrEnum):
     CANCELLED = "cancelled"
 
 
+# The stored states of a schedule that may have a time left.
+LIVE: Final = (ScheduleState.ACTIVE, ScheduleState.PAUSED)
+
 # What a claim must know of a timing without reading it.
 ONE_OFF: Final = "one_off"
 RECURRING: Final = "recurring"

@@ -5,7 +5,7 @@ from itertools import starmap
 
 from sqlalchemy import and_, func, or_, select
 
-from bpmn_schedule.model.schedule import ScheduleRecord, ScheduleState
+from bpmn_schedule.model.schedule import LIVE, ScheduleRecord, ScheduleState
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.schedules import SELECT
 from bpmn_schedule.storage.tables import schedule
@@ -17,7 +17,7 @@ _OUT_OF_DAYS = and_(
 )
 _USING = SELECT.where(
     Among(schedule.c.calendar, "calendars"),
-    or_(schedule.c.state.in_([ScheduleState.ACTIVE, ScheduleState.PAUSED]), _OUT_OF_DAYS),
+    or_(schedule.c.state.in_(LIVE), _OUT_OF_DAYS),
 ).order_by(schedule.c.id)
 
 
@@ -35,6 +35,5 @@ def names_with(tx: Transaction, text: str) -> list[str]:
 def summary(tx: Transaction, calendar: str) -> tuple[int, int, int | None]:
     """How many live schedules name a calendar, when the first was created, and the latest of their next times."""
     query = select(func.count(), func.min(schedule.c.created_at), func.max(schedule.c.time))
-    live = schedule.c.state.in_([ScheduleState.ACTIVE, ScheduleState.PAUSED])
-    count, created, latest = tx.execute(query.where(schedule.c.calendar == calendar, live)).one()
+    count, created, latest = tx.execute(query.where(schedule.c.calendar == calendar, schedule.c.state.in_(LIVE))).one()
     return count, created or 0, latest

@@ -17,6 +17,7 @@ from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.problems import SUPERSEDED
 from bpmn_schedule.storage.tables import change, firing, instance, minute, schedule, worker
 from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing.instants import DAY
 
 _BATCH = 2000
 # An open instance keeps its firings: they are its timeline, and the overlap rule needs the one that started it.
@@ -85,7 +86,7 @@ def _instances(tx: Transaction, cutoff: int, _after: str) -> str | None:
 
 def _figures(tx: Transaction, cutoff: int, _after: str) -> str | None:
     tx.execute(minute.delete().where(minute.c.time < cutoff))
-    tx.execute(worker.delete().where(worker.c.expires_at < max(cutoff, tx.now - 86_400_000_000)))
+    tx.execute(worker.delete().where(worker.c.expires_at < max(cutoff, tx.now - DAY)))
     return None
 
 

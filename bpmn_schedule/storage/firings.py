@@ -23,6 +23,7 @@ _OUTCOME_FIELDS = tuple(name for name in FIELDS if name not in _FIXED_FIELDS.spl
 
 SELECT: Final = select(*(firing.c[name] for name in FIELDS))
 IS_WAITING: Final = firing.c.shelf == literal_column(f"'{FiringState.WAITING}'")
+_WAITING_OR_FAILED = firing.c.shelf.in_([FiringState.WAITING, FiringState.FAILED])
 _IN_ORDER = (firing.c.scheduled_time, firing.c.id)
 _IDS = Among(firing.c.id, "ids")
 _OF_SCHEDULES = (IS_WAITING, Among(firing.c.schedule_id, "ids"), firing.c.parent_id.is_(None))
@@ -201,17 +202,11 @@ def occurrences_taken(
 
 def lock_undelivered(tx: Transaction, subscriber: str, event: str) -> list[FiringRecord]:
     mine = firing.c.kind == SUBSCRIBER, firing.c.recipient == subscriber, firing.c.target == event
-    return _records(
-        tx, SELECT.where(firing.c.shelf.in_([FiringState.WAITING, FiringState.FAILED]), *mine).with_for_update(), {}
-    )
+    return _records(tx, SELECT.where(_WAITING_OR_FAILED, *mine).with_for_update(), {})
 
 
 def lock_failed_for(tx: Transaction, instance_id: str) -> list[FiringRecord]:
-    troubled = (
-        firing.c.shelf.in_([FiringState.WAITING, FiringState.FAILED]),
-        firing.c.failures > 0,
-        firing.c.kind != START,
-    )
+    troubled = _WAITING_OR_FAILED, firing.c.failures > 0, firing.c.kind != START
     return _records(tx, SELECT.where(firing.c.instance_id == instance_id, *troubled).with_for_update(), {})
 
 
@@ -223,11 +218,7 @@ def keep_data(tx: Transaction, schedule_id: str, data: str | None) -> None:
 
 def share_data_with_failed(tx: Transaction, schedule_id: str, target: str) -> None:
     """Have the firings that failed, and their deliveries that did, use the schedule's present data."""
-    failed = (
-        firing.c.schedule_id == schedule_id,
-        firing.c.shelf.in_([FiringState.WAITING, FiringState.FAILED]),
-        firing.c.failures > 0,
-    )
+    failed = firing.c.schedule_id == schedule_id, _WAITING_OR_FAILED, firing.c.failures > 0
     same_action = or_(firing.c.target == target, firing.c.parent_id.is_not(None))
     tx.execute(firing.update().where(*failed, same_action).values(data=None))
 

@@ -41,10 +41,6 @@ class Steps:
         if column.name not in self._nullable(table):
             self.op.add_column(_PREFIX + table, column, schema=self.schema)
 
-    def drop_column(self, table: str, name: str) -> None:
-        if name in self._nullable(table):
-            self.op.drop_column(_PREFIX + table, name, schema=self.schema)
-
     def add_index(self, table: str, *columns: str, unique: bool = False) -> None:
         """It is named after its first two columns, and holds the rows whose first column is set."""
         first = self.connection.dialect.identifier_preparer.quote(columns[0])

@@ -17,15 +17,14 @@ from bpmn_schedule.storage import cleanup, instances, listings, marks, settings,
 from bpmn_schedule.storage.marks import MarkKind, MarkRecord
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.calendars.public import data_versions
-from bpmn_schedule.timing.instants import MICROSECOND
+from bpmn_schedule.timing.instants import HOUR, MICROSECOND, MINUTE, SECOND
 from bpmn_schedule.worker.host_adapter import HostAdapter
 from bpmn_schedule.worker.leases import LeaseKeeper
 
 _log = logging.getLogger("bpmn_schedule")
 
-_MINUTE = 60_000_000
-_PRESENCE = 10_000_000
-_SWEEP = 60 * _MINUTE
+_PRESENCE = 10 * SECOND
+_SWEEP = HOUR
 _DEPTH_CAP = 100_000
 
 
@@ -73,7 +72,7 @@ class Maintenance:
             if self._leases.is_outage(error):
                 raise
             _log.warning("Worker %s has postponed its clean-up: %s", self._name, error_text(error))
-            self._postponed_to = time.monotonic() + _PRESENCE / 1e6
+            self._postponed_to = time.monotonic() + _PRESENCE / SECOND
             return False
 
     def announce(self, now: int) -> None:
@@ -90,7 +89,7 @@ class Maintenance:
 
     def _write_metrics(self, tx: Transaction) -> None:
         metrics = self._metrics
-        metrics.time = tx.now - tx.now % _MINUTE
+        metrics.time = tx.now - tx.now % MINUTE
         if metrics.time != self._depth_time:
             self._depth_time, metrics.waiting = (
                 metrics.time,
@@ -110,7 +109,7 @@ class Maintenance:
 
     def tidy(self, now: int, *, eager: bool) -> bool:
         """Do one piece of what is due, and return whether more is left. `eager` is for a worker that will not stay."""
-        if not self._sweeps and now >= (self._last_sweep + _MINUTE if eager else self._next_sweep):
+        if not self._sweeps and now >= (self._last_sweep + MINUTE if eager else self._next_sweep):
             self._sweeps, self._last_sweep = list(cleanup.SWEEPS), now
         if self._sweeps:
             self._sweeps, self._swept_to = self._leases.transact(self._sweep)
@@ -125,7 +124,7 @@ class Maintenance:
     def _sweep(self, tx: Transaction) -> tuple[list[cleanup.Sweep], str]:
         """Returns the sweeps that are left, and where the first of them goes on."""
         retention = settings.get(tx, settings.RETENTION)
-        self._next_sweep = tx.now + min(max(retention // 10, 1_000_000), _SWEEP)
+        self._next_sweep = tx.now + min(max(retention // 10, SECOND), _SWEEP)
         for index, sweep in enumerate(self._sweeps):
             if (stopped := sweep(tx, tx.now - retention, "" if index else self._swept_to)) is not None:
                 return self._sweeps[index:], stopped

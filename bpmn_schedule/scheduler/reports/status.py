@@ -13,14 +13,13 @@ from bpmn_schedule.model.schedule import ScheduleState, optional_moment
 from bpmn_schedule.scheduler.firings.limits import read_capacity
 from bpmn_schedule.scheduler.reports.limits import Limit, limits, runnable_since
 from bpmn_schedule.scheduler.reports.problems.find import find_problems
-from bpmn_schedule.scheduler.reports.problems.inspection import Inspection
+from bpmn_schedule.scheduler.reports.problems.inspection import OVERDUE, Inspection
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.storage import leases, listings, problems, workers
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import describe_duration, moment
 from bpmn_schedule.timing.instants import MICROSECOND, MINUTE
 
-_OVERDUE = timedelta(minutes=1)
 _MINUTES_SHOWN = 60
 
 
@@ -94,7 +93,7 @@ def lateness(tx: Transaction, heads: leases.Heads) -> timedelta:
             times.append(gated.get(text))
         else:
             # A retry keeps its old time, which says nothing about the workers.
-            if (tx.now - time) * MICROSECOND <= _OVERDUE:
+            if tx.now - time <= OVERDUE:
                 times.append(time)
             elif first := problems.first_ready(tx, text, untried=True):
                 times.append(first.scheduled_time)
@@ -102,8 +101,9 @@ def lateness(tx: Transaction, heads: leases.Heads) -> timedelta:
 
 
 def health_of(late: timedelta) -> Health:
-    whole = timedelta(seconds=late // timedelta(seconds=1))
-    return Health(False, f"Work has been due for {describe_duration(whole)}.") if late > _OVERDUE else Health(True)
+    if late <= OVERDUE * MICROSECOND:
+        return Health(True)
+    return Health(False, f"Work has been due for {describe_duration(timedelta(seconds=late // timedelta(seconds=1)))}.")
 
 
 def read_health(tx: Transaction) -> Health:

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from bpmn_schedule.errors import NeverFires
 from bpmn_schedule.model.codec import comparable, to_json
-from bpmn_schedule.model.schedule import ScheduleState
+from bpmn_schedule.model.schedule import LIVE, ScheduleState
 from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.scheduler.schedules import create, lifecycle
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec
@@ -29,7 +29,7 @@ def declare(unit: UnitOfWork, spec: ScheduleSpec, caller: Caller, *, revive: boo
     work = _digest(to_json(spec.timing.as_given()), spec.kind, spec.target, spec.recipient, comparable(spec.data))
     fingerprint = work + _digest(spec.policy, spec.name, spec.linked_resource)
     before = declarations.lock(tx, key[0])
-    is_live = (holder := unit.holder(key)) is not None and holder.state in (ScheduleState.ACTIVE, ScheduleState.PAUSED)
+    is_live = (holder := unit.holder(key)) is not None and holder.state in LIVE
     if caller.deploying and not before and holder and holder.remaining == 0:
         # The timer is back, while the schedule that was retired with it may still have starts in the queue.
         unit.release_key(holder)

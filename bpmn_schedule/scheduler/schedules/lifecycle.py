@@ -12,7 +12,15 @@ from bpmn_schedule.errors import InvalidState, UnknownCalendar
 from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.firing import FiringRecord
 from bpmn_schedule.model.policy import load_policy
-from bpmn_schedule.model.schedule import AFTER_OUTCOME, ONE_OFF, Schedule, ScheduleRecord, ScheduleState, stored_timing
+from bpmn_schedule.model.schedule import (
+    AFTER_OUTCOME,
+    LIVE,
+    ONE_OFF,
+    Schedule,
+    ScheduleRecord,
+    ScheduleState,
+    stored_timing,
+)
 from bpmn_schedule.scheduler.firings import waiting
 from bpmn_schedule.scheduler.firings.enqueue import Recorder
 from bpmn_schedule.scheduler.unit_of_work import Unit, UnitOfWork
@@ -133,11 +141,7 @@ def repair(unit: Unit, record: ScheduleRecord, actor: str | None) -> None:
 
 def cancel(unit: Unit, records: Collection[ScheduleRecord], actor: str | None) -> None:
     unfinished = unit.unfinished(records)
-    live = [
-        record
-        for record in records
-        if record.state in (ScheduleState.ACTIVE, ScheduleState.PAUSED) or record.id in unfinished
-    ]
+    live = [record for record in records if record.state in LIVE or record.id in unfinished]
     for record in live:
         record.state, record.due, record.ended_at, record.error = ScheduleState.CANCELLED, None, unit.now, None
         note(unit, record, "cancelled", actor, unit.runtime.signals.schedule_cancelled)
@@ -153,7 +157,7 @@ def cancel(unit: Unit, records: Collection[ScheduleRecord], actor: str | None) -
 def retire(unit: UnitOfWork, record: ScheduleRecord, actor: str | None) -> bool:
     """Give up a schedule's times to come, but none of its firings. Returns whether it had any such times."""
     record_due(unit, record)
-    had_times = record.state in (ScheduleState.ACTIVE, ScheduleState.PAUSED) and record.remaining != 0
+    had_times = record.state in LIVE and record.remaining != 0
     if not (record.last_firing and firings.unfinished_schedules(unit.tx, {record.id: record.last_firing})):
         cancel(unit, [record], actor)
     elif record.state != ScheduleState.CANCELLED and record.remaining != 0:
@@ -169,7 +173,7 @@ def follow_outcome(unit: UnitOfWork, firing: FiringRecord) -> None:
     record = unit.records.get(firing.schedule_id or "")
     if not record or record.shape != AFTER_OUTCOME or record.time is not None or record.nominal != firing.nominal:
         return
-    if record.state in (ScheduleState.ACTIVE, ScheduleState.PAUSED) and record.chosen_time is None:
+    if record.state in LIVE and record.chosen_time is None:
         record.position = unit.series_of(record).after_outcome(record.position, unit.now)
         record.remaining = 0 if record.time is None else None
         firing.is_last = record.time is None
