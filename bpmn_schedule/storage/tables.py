@@ -176,6 +176,24 @@ Index(
     sqlite_where=text("shelf IS 'failed'"),
 )
 
+
+def _for_reports(name: str, *columns: str, conditions: dict[str, str]) -> None:
+    """An index that a punctual task does not enter. MariaDB would put every row in it, and so goes without."""
+    where: dict[str, Any] = {f"{family}_where": text(condition) for family, condition in conditions.items()}
+    Index(f"{firing.name}_{name}", *firing.c[columns], **where).ddl_if(dialect=tuple(conditions))  # type: ignore[arg-type]
+
+
+# No other condition implies this spelling, so no worker's statement is planned on the index.
+NOT_A_TASK: Final = dict.fromkeys(("postgresql", "sqlite"), "nullif(kind, 'task') IS NOT NULL")
+_for_reports("not_tasks", "shelf", "lane", "scheduled_time", "id", conditions=NOT_A_TASK)
+# Stored over ten minutes after its scheduled time, going by the milliseconds with which its id begins.
+LATE_AFTER_MS: Final = 600_000
+STORED_LATE: Final = {
+    "postgresql": f"id > lpad(to_hex(scheduled_time / 1000 + {LATE_AFTER_MS}), 11, '0')",
+    "sqlite": f"id > printf('%011x', scheduled_time / 1000 + {LATE_AFTER_MS})",
+}
+_for_reports("stored_late", "scheduled_time", "id", conditions=STORED_LATE)
+
 # One row for each claim, so that a heartbeat writes a few rows however many firings the worker holds.
 lease = _table(
     "lease",

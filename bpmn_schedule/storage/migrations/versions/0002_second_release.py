@@ -161,6 +161,30 @@ def _failures_by_lane(steps: Steps) -> None:
     )
 
 
+@step
+def _indexes_for_reports(steps: Steps) -> None:
+    family = steps.connection.dialect.name
+    late = {
+        "postgresql": "id > lpad(to_hex(scheduled_time / 1000 + 600000), 11, '0')",
+        "sqlite": "id > printf('%011x', scheduled_time / 1000 + 600000)",
+    }
+    if family not in late:
+        return
+    for name, columns, where in (
+        ("not_tasks", ["shelf", "lane", "scheduled_time", "id"], "nullif(kind, 'task') IS NOT NULL"),
+        ("stored_late", ["scheduled_time", "id"], late[family]),
+    ):
+        steps.op.create_index(
+            f"bpmn_schedule_firing_{name}",
+            "bpmn_schedule_firing",
+            columns,
+            schema=steps.schema,
+            if_not_exists=True,
+            postgresql_where=sa.text(where),
+            sqlite_where=sa.text(where),
+        )
+
+
 def upgrade(op: Operations, schema: str | None) -> None:
     for each in _STEPS:
         each(Steps(op, schema))
