@@ -1,13 +1,11 @@
 """The options for reading a holiday list, and what was read from one."""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 from typer import Option
 
 from bpmn_schedule.cli.options import text_option
 from bpmn_schedule.cli.terminal import Cell, Terminal, dim
-from bpmn_schedule.errors import invalid
 from bpmn_schedule.timing import COLUMN_MEANINGS, HolidayList, ListEntry, plural
 
 Columns = Annotated[
@@ -24,16 +22,6 @@ DateOrder = Annotated[str | None, text_option("--date-order", value="ORDER", hel
 Year = Annotated[int | None, Option("--year", metavar="YEAR", help="The year of dates that have none.")]
 Sheet = Annotated[str | None, text_option("--sheet", value="NAME", help="The workbook's sheet to read.")]
 Encoding = Annotated[str | None, text_option("--encoding", value="NAME", help="The file's encoding, such as cp1250.")]
-
-
-def by_column(pairs: Iterable[str] | None, option: str) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for pair in pairs or ():
-        column, equals, value = pair.partition("=")
-        if not equals:
-            raise invalid(option, pair, "has no =. Write the column's heading or number, =, and the value.")
-        values.setdefault(column, []).append(value)
-    return values
 
 
 def show_list(out: Terminal, holidays: HolidayList) -> None:

@@ -30,6 +30,7 @@ from bpmn_schedule.timing.fixed_delay import FixedDelay
 from bpmn_schedule.timing.grid import Position
 from bpmn_schedule.timing.hopex import Hopex, HopexDocument
 from bpmn_schedule.timing.instants import micros, moment
+from bpmn_schedule.timing.pairs import read_pairs
 from bpmn_schedule.timing.parsing import DISABLED, Disabled, parse_timing
 from bpmn_schedule.timing.rrule.timing import Recurrence
 from bpmn_schedule.timing.series import Series
@@ -83,6 +84,7 @@ __all__ = [
     "read_duration",
     "read_holiday_list",
     "read_integer",
+    "read_pairs",
     "read_time",
     "read_weekdays",
     "read_zone",

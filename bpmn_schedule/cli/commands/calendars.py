@@ -15,7 +15,7 @@ from bpmn_schedule.cli.registry import CommandRegistry
 from bpmn_schedule.cli.session import Session
 from bpmn_schedule.cli.terminal import Cell, dim, printable, when
 from bpmn_schedule.operations import plain
-from bpmn_schedule.timing import WEEKDAYS, Calendar, find_public, plural, read_holiday_list, runs
+from bpmn_schedule.timing import WEEKDAYS, Calendar, find_public, plural, read_holiday_list, read_pairs, runs
 
 commands = CommandRegistry()
 calendar = commands.group("calendar", "List, show, edit, import or delete calendars.")
@@ -143,8 +143,8 @@ def import_days(
     """Show what a holiday list says, then close its days, creating the calendar if need be."""
     holidays = read_holiday_list(
         read_file(file),
-        columns={key: meanings[-1] for key, meanings in holiday_list.by_column(column, "--column").items()},
-        only=holiday_list.by_column(only, "--only"),
+        columns={key: meanings[-1] for key, meanings in read_pairs(column, "--column", "NAME=MEANING").items()},
+        only=read_pairs(only, "--only", "NAME=VALUE"),
         skip=skip or (),
         date_order=date_order,
         year=year,

@@ -12,8 +12,9 @@ from bpmn_schedule.cli.options import DataOption, MostOption, read_json, text_op
 from bpmn_schedule.cli.registry import STEPPING, CommandRegistry
 from bpmn_schedule.cli.session import Session
 from bpmn_schedule.cli.terminal import Cell, Styled, dim, state, when
-from bpmn_schedule.errors import InvalidState, invalid
+from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.operations import plain
+from bpmn_schedule.timing import read_pairs
 
 if TYPE_CHECKING:
     from bpmn_schedule.host import DrawnElement, InstanceMove, OpenTask
@@ -124,12 +125,9 @@ def move(
     apply: Annotated[bool, Option("--apply", help="Move them. Without it, this is a preview.")] = False,
 ) -> None:
     """Move open instances to the current version of their process."""
-    renamed = {}
-    for pair in elements or ():
-        old, equals, new = pair.partition("=")
-        if not equals:
-            raise invalid("--element", pair, "is not OLD=NEW. Write it like review=approve.")
-        renamed[old] = new
+    renamed = {
+        old: new[-1] for old, new in read_pairs(elements, "--element", "OLD=NEW, such as review=approve").items()
+    }
     moves = session.host.move(process, ids or None, elements=renamed, preview=not apply)
     columns = ("Instance", "Version", "Outcome")
     # Those that stay come first, since a table stops at a screenful.

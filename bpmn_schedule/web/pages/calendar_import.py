@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from starlette.datastructures import QueryParams, UploadFile
 
 from bpmn_schedule import read_holiday_list
-from bpmn_schedule.errors import InvalidSchedule, invalid
-from bpmn_schedule.timing import HolidayList
+from bpmn_schedule.errors import InvalidSchedule
+from bpmn_schedule.timing import HolidayList, read_pairs
 from bpmn_schedule.web.auth import GuardedRoute
 from bpmn_schedule.web.context import RequestContext, WebContext
 from bpmn_schedule.web.pages.calendars import saved, show_saved
@@ -41,14 +41,8 @@ async def _upload(request: Request) -> QueryParams:
     return QueryParams(values)
 
 
-def _pairs(text: str, name: str) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for item in filter(str.strip, text.split(";")):
-        column, equals, value = (part.strip() for part in item.partition("="))
-        if not (column and equals):
-            raise invalid(name, item.strip(), "needs a column, an equals sign and a value.")
-        found.setdefault(column, []).append(value)
-    return found
+def _pairs(texts: dict[str, Any], name: str, form: str) -> dict[str, list[str]]:
+    return read_pairs(filter(str.strip, texts.get(name, "").split(";")), name, form)
 
 
 def _read(form: QueryParams, texts: dict[str, Any]) -> HolidayList:
@@ -57,8 +51,8 @@ def _read(form: QueryParams, texts: dict[str, Any]) -> HolidayList:
     except (KeyError, ValueError):
         raise InvalidSchedule("Choose a file.", parameter="file") from None
     lists: dict[str, Any] = {
-        "columns": {key: values[-1] for key, values in _pairs(texts.get("columns", ""), "columns").items()},
-        "only": _pairs(texts.get("only", ""), "only"),
+        "columns": {key: values[-1] for key, values in _pairs(texts, "columns", "NAME=MEANING").items()},
+        "only": _pairs(texts, "only", "NAME=VALUE"),
         "skip": texts.get("skip", "").replace(",", " ").split(),
     }
     return read_holiday_list(data, **texts | lists)
