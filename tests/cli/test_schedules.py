@@ -79,6 +79,8 @@ def test_backfill_queue_why_and_discard(cli):
     assert "cancelled" in cli("discard", first)
     assert first not in cli("queue")
     assert "No firing or schedule" in cli.error("why", "nothing")
+    assert "That also cancelled 2 waiting firings." in cli("cancel", "nightly")
+    assert "also" not in cli("cancel", "nightly")
 
 
 def test_retrying_a_failed_firing_and_a_broken_schedule(cli, stored):

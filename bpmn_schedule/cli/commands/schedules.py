@@ -21,7 +21,7 @@ from bpmn_schedule.cli.session import Session
 from bpmn_schedule.cli.terminal import when
 from bpmn_schedule.errors import InvalidSchedule, NotFound, ScheduleNotFound, quote
 from bpmn_schedule.operations import OPTIONS, TIMING_PARAMETERS, plain, read_timing
-from bpmn_schedule.timing import DISABLED, describe_duration, plural
+from bpmn_schedule.timing import DISABLED, counted, describe_duration, plural
 
 commands = CommandRegistry()
 
@@ -193,7 +193,7 @@ def cancel(
 ) -> None:
     """End a schedule, or an instance with its own schedules, for good."""
     try:
-        _control(session, session.acting.cancel, target, instance)
+        _cancel_schedule(session, session.acting.get(target, instance=instance))
     except ScheduleNotFound:
         try:
             found = session.scheduler.instances.get(target)
@@ -203,6 +203,16 @@ def cancel(
             raise NotFound(f"Instance {found.id} belongs to your own host. Cancel it there.") from None
         ended = host.cancel(found.id)
         session.out.result(ended, f"Instance {ended.id} of {ended.process} is {ended.state}.")
+
+
+def _cancel_schedule(session: Session, schedule: Schedule) -> None:
+    def cancelled() -> int:
+        return sum(1 for _ in session.scheduler.firings(schedule=schedule, state="cancelled"))
+
+    before = cancelled()
+    _control(session, session.acting.cancel, schedule.id, None)
+    if dropped := cancelled() - before:
+        session.out.say(f"That also cancelled {counted(dropped, 'waiting firing')}.")
 
 
 def _control(session: Session, change: Callable[..., Schedule], reference: str, instance: str | None) -> None:
