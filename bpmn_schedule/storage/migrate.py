@@ -20,6 +20,7 @@ MIGRATIONS: Final = Path(__file__).with_name("migrations")
 
 STORED: Final = select(Table(VERSION_TABLE, MetaData(), Column("version_num", String)).c.version_num)
 _LOCK_NUMBER = 0x62706D6E
+_LOCK_SECONDS = 600
 
 
 def prepare(tx: Transaction, *, upgrade: bool) -> None:
@@ -70,7 +71,9 @@ def _alone(tx: Transaction) -> Iterator[None]:
         tx.execute(select(func.pg_advisory_xact_lock(_LOCK_NUMBER)))
         yield
     else:
-        tx.execute(select(func.get_lock(VERSION_TABLE, 600)))
+        # It answers 0 when its wait runs out, and another's migration can outlast any wait.
+        while tx.execute(select(func.get_lock(VERSION_TABLE, _LOCK_SECONDS))).scalar() == 0:
+            pass
         try:
             yield
         finally:

@@ -1,5 +1,7 @@
 """Setting up tables: the migration, tenants, and a host's own Alembic."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -7,7 +9,7 @@ from sqlalchemy import MetaData, create_engine, event, inspect
 
 from bpmn_schedule import Scheduler, Simple, StartProcess, StorageError, Task, Worker
 from bpmn_schedule.host import Host
-from bpmn_schedule.storage import include_name, tables
+from bpmn_schedule.storage import include_name, migrate, tables
 from tests.support.bpmn import diagram, end, process, start
 
 
@@ -56,6 +58,22 @@ def test_the_busy_tables_leave_room_for_updates(blank_url):
         "bpmn_schedule_instance": ["fillfactor=70"],
         "bpmn_schedule_schedule": ["fillfactor=48"],
     }
+
+
+@pytest.mark.parametrize("backend", ["mariadb"])
+def test_a_migration_waits_for_another_however_long_that_takes(blank_url, monkeypatch):
+    monkeypatch.setattr(migrate, "_LOCK_SECONDS", 0.01)
+    engine = create_engine(blank_url)
+    with ThreadPoolExecutor() as pool, engine.connect() as other:
+        other.exec_driver_sql(f"SELECT GET_LOCK('{migrate.VERSION_TABLE}', 60)")
+        second = pool.submit(Scheduler.migrate, blank_url)
+        wait([second], 0.5)
+        made_meanwhile = inspect(other).get_table_names()
+        other.exec_driver_sql(f"SELECT RELEASE_LOCK('{migrate.VERSION_TABLE}')")
+    second.result()
+    assert not made_meanwhile
+    assert inspect(engine).has_table(tables.schedule.name)
+    engine.dispose()
 
 
 def test_migrating_again_keeps_the_data(url, scheduler):
