@@ -1,6 +1,7 @@
 """Fixtures for every area. A test that asks for `url`, `scheduler`, `host` or `worker` runs on all three databases."""
 
 import os
+import shutil
 from datetime import UTC, datetime
 
 import pytest
@@ -44,6 +45,14 @@ def shared_databases():
     return {}
 
 
+@pytest.fixture(scope="session")
+def empty_sqlite(tmp_path_factory):
+    """A file with the tables, which is far quicker to copy than to set up."""
+    path = tmp_path_factory.mktemp("sqlite") / "empty.db"
+    Scheduler.migrate(f"sqlite:///{path}")
+    return path
+
+
 @pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def backend(request):
     """Narrow it with `@pytest.mark.parametrize("backend", ["postgres"])`. "pgbouncer" can be asked for too."""
@@ -61,7 +70,7 @@ def blank_url(backend, request, tmp_path):
 @pytest.fixture
 def url(backend, request, tmp_path, shared_databases):
     if backend == "sqlite":
-        return f"sqlite:///{tmp_path}/schedules.db"
+        return f"sqlite:///{shutil.copy(request.getfixturevalue('empty_sqlite'), tmp_path / 'schedules.db')}"
     if backend not in shared_databases:
         shared_databases[backend] = request.getfixturevalue(backend).new_database()
         Scheduler.migrate(shared_databases[backend])
