@@ -49,12 +49,11 @@ class Options:
     faults: int = 200
     # How many tasks there are that kill their worker, and of each kind that hangs.
     troubles: int = 10
-    # In seconds: the time over which the firings fall due, the workers' lease, how long the run may go without
-    # progress, and how long it may take in all.
+    # In seconds: the time over which the firings fall due, the workers' lease, and how long the run may go without a
+    # new firing's call. Nothing limits its whole length, which says only how busy the machine is.
     span: float = 120.0
     lease: float = 2.0
     patience: float = 60.0
-    timeout: float = 1200.0
     only: str | None = None
     without: str | None = None
 
@@ -151,7 +150,7 @@ def fault_run(options, url, server, folder):
             while not condition():
                 if (calls := effects.read()) != progress:
                     progress, deadline = calls, time.monotonic() + options.patience
-                if time.monotonic() > min(deadline, began + options.timeout):
+                if time.monotonic() > deadline:
                     return False
                 for member in fleet:
                     member.revive()

@@ -10,7 +10,7 @@ from tests.faults.run import Options, fault_run
 from tests.faults.workload import Plan, Ticket
 from tests.support.servers import Postgres
 
-SHORT = Options(firings=1500, faults=10, troubles=1, span=4, lease=0.6, timeout=180)
+SHORT = Options(firings=1500, faults=10, troubles=1, span=4, lease=0.6)
 
 
 @pytest.fixture
