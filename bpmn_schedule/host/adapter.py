@@ -1,8 +1,9 @@
 """The host as the scheduler and its workers see it."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -18,10 +19,13 @@ from bpmn_schedule.host.step import Service, Stepping
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.instance import InstanceRecord, OpenTask, Trail
 from bpmn_schedule.operations import PREFIX
+from bpmn_schedule.scheduler.key_guesses import KeyGuesses, WrongGuess
 from bpmn_schedule.scheduler.processes import live_offers
 from bpmn_schedule.scheduler.scheduler import Scheduler
 from bpmn_schedule.storage.transaction import Reader, Transaction
 from bpmn_schedule.worker.host_adapter import HostAdapter, Step
+
+_T = TypeVar("_T")
 
 _SERVICE = "service"
 
@@ -37,18 +41,32 @@ class OwnAdapter(HostAdapter):
     ) -> None:
         self.host, self._scheduler, self._services, self._programs = host, scheduler, services, programs
         self._timeout_of = timeout_of
+        # A trusted script may act on the world, so it is not run on a guess.
+        self._guesses = None if programs.trusted else KeyGuesses()
 
     def start(self, step: Step) -> None:
-        self._stepping(step, self._programs.newest(step.firing.target, self._reader(step))).start()
+        self._take(step, self._programs.newest(step.firing.target, self._reader(step)), Stepping.start)
 
     def deliver(self, step: Step) -> bool:
-        return step.instance is not None and self._stepping(step, step.instance.program or "").deliver()
+        return step.instance is not None and self._take(step, step.instance.program or "", Stepping.deliver)
 
-    def _stepping(self, step: Step, key: str) -> Stepping:
+    def _take(self, step: Step, key: str, action: Callable[[Stepping], _T]) -> _T:
+        with suppress(WrongGuess):
+            stepping = self._stepping(step, key, self._guesses)
+            try:
+                return action(stepping)
+            except Exception:
+                stepping.confirm_guesses()
+                raise
+        step._job.effects = None
+        return action(self._stepping(step, key, None))
+
+    def _stepping(self, step: Step, key: str, guesses: KeyGuesses | None) -> Stepping:
         read = self._reader(step)
         program, version = self._programs.program(key, read)
-        decisions = partial(self._programs.decisions, read=read)
-        return Stepping(step, key, program, version, self._services, self._timeout_of, self._scheduler.now, decisions)
+        decisions = partial(self._programs.decisions, claim=step._job.firing.lease, read=read)
+        now = self._scheduler.now
+        return Stepping(step, key, program, version, self._services, self._timeout_of, now, decisions, guesses)
 
     def _reader(self, step: Step) -> Reader:
         return lambda query: step.firing.schedules.read(query)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
 
 import orjson
 
@@ -12,6 +13,7 @@ from bpmn_schedule.bpmn.parser.program import Program
 from bpmn_schedule.errors import InvalidSchedule, ScheduleError
 from bpmn_schedule.model.action import COMPLETE, EVENT, TIMER, Timer
 from bpmn_schedule.model.instance import Catch, InstanceRecord, load_catches
+from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.scheduler.deferred import DeferredClient
 from bpmn_schedule.timing import Timing, parse_timing
 from bpmn_schedule.timing.stored import as_stored
@@ -28,15 +30,18 @@ def blaming(program: Program, element: str) -> Iterator[None]:
 
 
 def called_from(schedules: DeferredClient, element: str) -> DeferredClient:
-    schedules.caller = replace(schedules.caller, element=element)
+    caller = schedules.caller
+    schedules.caller = Caller(caller.by, caller.instance, caller.process, element, caller.ending)
     return schedules
 
 
-def _timing_of(timer: Wait, program: Program) -> Timing | None:
-    def read(text: str) -> Timing | None:
-        return parse_timing(text, **timer.settings) or None
+@lru_cache(maxsize=1024)
+def _read_timing(text: str, **settings: Any) -> Timing | None:
+    return parse_timing(text, **settings) or None
 
-    text = timer.text or ""
+
+def _timing_of(timer: Wait, program: Program) -> Timing | None:
+    read, text = partial(_read_timing, **timer.settings), timer.text or ""
     try:
         return read(text)
     except InvalidSchedule:

@@ -26,10 +26,12 @@ class Programs:
     """A program's key lists the version of a process and of each process and decision that it calls."""
 
     def __init__(self, trusted: bool) -> None:
-        self._trusted = trusted
+        self.trusted = trusted
         self._kept: OrderedDict[object, Any] = OrderedDict()
         self._guard = threading.Lock()
         self._current: tuple[dict[str, int], dict[str, str]] = ({}, {})
+        # The version of each decision, for the claims that asked last.
+        self._decided: dict[tuple[str | None, str], int] = {}
         # Deployed in a framework's transaction. If that rolls back, their versions' numbers are given out again.
         self._uncommitted: set[str] = set()
 
@@ -76,7 +78,7 @@ class Programs:
             versions: dict[str, int] = orjson.loads(key)
             process = next(iter(versions))
             diagrams = {id: self.diagram(id, version, read) for id, version in versions.items()}
-            return Program(process, diagrams, self._trusted), versions[process]
+            return Program(process, diagrams, self.trusted), versions[process]
 
         found: tuple[Program, int] = self._kept.get(key) or self._keep(key, build(), orjson.loads(key))
         return found
@@ -91,10 +93,16 @@ class Programs:
             diagram = self._keep((process, version), read_diagram(source, name), [process])
         return diagram
 
-    def decisions(self, id: str, read: Reader) -> Mapping[str, Decision] | None:
-        """All those in the file of a decision's current version, if it has one."""
+    def decisions(self, id: str, claim: str | None, read: Reader) -> Mapping[str, Decision] | None:
+        """All those in the file of a decision's current version, if it has one.
+
+        The steps of one claim ask once, so each sees at least what was deployed before it was claimed.
+        """
         name = DECISION + id
-        version = read(partial(deployments.current, processes=[name])).get(name)
+        if (version := self._decided.get((claim, name))) is None:
+            if len(self._decided) > _KEPT:
+                self._decided.clear()
+            version = self._decided[claim, name] = read(partial(deployments.current, processes=[name])).get(name, 0)
         return self.diagram(name, version, read).decisions if version else None
 
     def _keep(self, key: object, value: _T, processes: Collection[str]) -> _T:

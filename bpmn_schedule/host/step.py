@@ -18,6 +18,7 @@ from bpmn_schedule.model.instance import InstanceState
 from bpmn_schedule.model.names import read_optional_name
 from bpmn_schedule.operations import PREFIX, Call, perform
 from bpmn_schedule.scheduler import processes
+from bpmn_schedule.scheduler.key_guesses import KeyGuesses
 from bpmn_schedule.timing import Calendar
 from bpmn_schedule.worker.active_firing import ActiveFiring
 from bpmn_schedule.worker.host_adapter import Step
@@ -64,12 +65,13 @@ class Stepping:
         timeout_of: Callable[[str], float | None],
         now: Callable[[], datetime],
         decisions: Callable[[str], Mapping[str, Decision] | None],
+        guesses: KeyGuesses | None,
     ) -> None:
         assert step.instance is not None
         self._step, self._instance, self._services, self.now = step, step.instance, services, now
         self._program_key, self._program, self._version = program_key, program, version
         self.key = step.instance.key
-        self.decisions, self._timeout_of = decisions, timeout_of
+        self.decisions, self._timeout_of, self._guesses = decisions, timeout_of, guesses
         self._catches = CatchRecorder(step.instance, program, lambda: step.firing.schedules)
 
     def start(self) -> None:
@@ -124,11 +126,7 @@ class Stepping:
 
     def call(self, operator: str, parameters: dict[str, Any], call: ServiceCall) -> Any:
         if operator.casefold().startswith(PREFIX):
-            return perform(
-                operator,
-                parameters,
-                Call(called_from(self._step.firing.schedules, call.element), self._program.catches.__contains__),
-            )
+            return self._operate(operator, parameters, call.element)
         service = self._services.get(operator)
         if service is None:
             hint = suggestion(operator, self._services) or " Pass it in Host(services=...)."
@@ -141,8 +139,21 @@ class Stepping:
             )
         return self._step.call(partial(service, **parameters), f"service {operator}", self._timeout_of(operator))
 
+    def _operate(self, operator: str, parameters: dict[str, Any], element: str) -> dict[str, Any]:
+        schedules = called_from(self._step.firing.schedules, element)
+        schedules.guesses = self._guesses
+        try:
+            return perform(operator, parameters, Call(schedules, self._program.catches.__contains__))
+        finally:
+            schedules.guesses = None
+
+    def confirm_guesses(self) -> None:
+        if schedules := self._step.firing.effects().deferred:
+            schedules.confirm_guesses()
+
     def _prepare_save(self) -> None:
         """What would fail the save after a service must fail before it, or every retry would call it again."""
+        self.confirm_guesses()
         with blaming(self._program, self._program.process_id):
             self._send_thrown()
         self._catches.check(self._run.waits())
@@ -165,3 +176,6 @@ class Stepping:
             program=self._program_key,
             snapshot=run.dump(),
         )
+        # The run refers to this context, and a cycle would leave both to the garbage collector.
+        del self._run
+        run.close()

@@ -48,6 +48,11 @@ def stored_timing(text: str) -> Timing:
         raise unreadable("timing", error, "Reschedule it with a whole new timing.") from error
 
 
+@lru_cache(maxsize=4096)
+def _description(timing: str) -> str:
+    return stored_timing(timing).describe()
+
+
 class ScheduleRecord(Struct, gc=False):
     """A row of the schedule table. Times are microseconds since the epoch.
 
@@ -189,7 +194,7 @@ class Schedule(Struct, gc=False, eq=False):
     @property
     def description(self) -> str:
         try:
-            return self.timing.describe()
+            return _description(self._record.timing)
         except InvalidState:
             return "an unreadable timing"
 

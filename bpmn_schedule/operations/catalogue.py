@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Final, Literal
 
 from bpmn_schedule.errors import InvalidSchedule, invalid, quote, suggestion
@@ -80,7 +80,7 @@ class Operation:
     def read(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The values by our names. An empty time, count or recipient is a mistake upstream, never a default."""
         values = {}
-        for text, name in self.spell(given).items():
+        for text, name in _spelled(self.id, *given).items():
             value = given[text]
             if isinstance(value, datetime) and value.tzinfo is None and PARAMETERS[name].kind == "time":
                 # A diagram means the same on every worker, whatever the machine's zone.
@@ -98,6 +98,12 @@ class Operation:
                     name, value, "is empty. Check the variable that it comes from, or leave the parameter blank."
                 )
         return values
+
+
+@lru_cache(maxsize=1024)
+def _spelled(operator: str, *given: str) -> dict[str, str]:
+    """A service task gives the same names every time."""
+    return OPERATIONS[operator].spell(given)
 
 
 def read_timing(values: Mapping[str, Any]) -> Timing | None:

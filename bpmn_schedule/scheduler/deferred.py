@@ -1,21 +1,25 @@
 """Schedule operations of a running step: answered at once, and stored with its outcome or not at all."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from bpmn_schedule.errors import ScheduleError, ScheduleNotFound, invalid
+from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.instance import Catch
 from bpmn_schedule.model.schedule import Schedule, ScheduleState
 from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.scheduler.client import BulkEntry, ScheduleClient
+from bpmn_schedule.scheduler.key_guesses import KeyGuesses, WrongGuess
 from bpmn_schedule.scheduler.runtime import Runtime
+from bpmn_schedule.scheduler.schedules import lifecycle
 from bpmn_schedule.scheduler.schedules.create import create
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec
 from bpmn_schedule.scheduler.unit_of_work import DryRun, Unit, UnitOfWork
 from bpmn_schedule.storage.caller_transaction import Joinable
+from bpmn_schedule.storage.database import Database
 from bpmn_schedule.storage.dialects import is_outage
+from bpmn_schedule.storage.schedules import Key
 from bpmn_schedule.storage.transaction import Transaction
 
 _T = TypeVar("_T")
@@ -25,16 +29,40 @@ class Outdated(Exception):
     """An answer that a step relied on no longer holds, so the step must run again."""
 
 
+class _StepReader:
+    """Apart from the client, since a cycle through its dry run would leave every step to the garbage collector."""
+
+    __slots__ = ("_database", "met_outage")
+
+    def __init__(self, database: Database) -> None:
+        self._database, self.met_outage = database, False
+
+    def __call__(self, query: Callable[[Transaction], _T], /) -> _T:
+        try:
+            return self._database.consult(query)
+        except Exception as error:
+            self.met_outage |= is_outage(error)
+            raise
+
+
 class DeferredClient(ScheduleClient):
     """Each operation is tried in a dry run, where the step sees its own changes. `replay` then does it for real."""
 
     def __init__(self, runtime: Runtime, caller: Caller, now: int) -> None:
         super().__init__(runtime, caller)
         self.now = now
+        self.read = _StepReader(runtime.database)
         self.dry_run = DryRun(runtime, now, self.read)
-        self.met_outage = False
+        # Set while the step has done nothing that could not be repeated.
+        self.guesses: KeyGuesses | None = None
+        self._guessed: dict[Key, tuple[KeyGuesses, Caller]] = {}
+        self._timers: list[str] = []
         self._answers: list[tuple[Callable[[Unit], object], object, int]] = []
         self._id: str | None = None
+
+    @property
+    def met_outage(self) -> bool:
+        return self.read.met_outage
 
     @contextmanager
     def as_of(self, time: int, id: str | None = None) -> Iterator[None]:
@@ -47,18 +75,34 @@ class DeferredClient(ScheduleClient):
 
     def cancel_timers(self, catches: Iterable[Catch], *, ending: str | None) -> None:
         """Cancel the schedules of timers that are no longer waited for, but not one that is `ending` anyway."""
-        for catch in catches:
-            if catch.detail and catch.detail != ending:
-                # One that ended long ago may have been cleaned up.
-                with suppress(ScheduleNotFound):
-                    self.cancel(catch.detail)
+        # The step needs no answer, so they are not read until it is settled.
+        if ids := [catch.detail for catch in catches if catch.detail and catch.detail != ending]:
+            self._timers += ids
+            self._answers.append((partial(_cancel, ids, self.caller.actor), None, self.dry_run.now))
 
-    def read(self, query: Callable[[Transaction], _T]) -> _T:
-        try:
-            return self._runtime.database.consult(query)
-        except Exception as error:
-            self.met_outage |= is_outage(error)
-            raise
+    def stored_ids(self) -> list[str]:
+        """The schedules that `replay` will lock."""
+        return self.dry_run.stored_ids() + self._timers
+
+    def guessed_right(self, unit: Unit) -> bool:
+        """Whether the keys that it assumed to be free are so for `unit`."""
+        unit.load_keys(self._guessed)
+        wrong = [guess for key, guess in self._guessed.items() if unit.keys[key]]
+        for guesses, caller in wrong:
+            guesses.note(caller, free=False)
+        return not wrong
+
+    def confirm_guesses(self) -> None:
+        """Raise WrongGuess now, before the step does something that running it again would not undo."""
+        if self._guessed and not self.guessed_right(DryRun(self._runtime, self.now, self.read)):
+            raise WrongGuess
+        self._guessed.clear()
+
+    def _guess(self, key: Key, guesses: KeyGuesses) -> None:
+        if guesses.expects_free(self.caller):
+            self.dry_run.keys[key], self._guessed[key] = None, (guesses, self.caller)
+        else:
+            guesses.note(self.caller, free=self.dry_run.holder(key) is None)
 
     def _apply(self, work: Callable[[Unit], _T], connection: "Joinable | None", *, writes: bool = True) -> _T:
         if connection is not None:
@@ -73,6 +117,8 @@ class DeferredClient(ScheduleClient):
 
     def _create(self, spec: ScheduleSpec, connection: "Joinable | None") -> Schedule | None:
         spec.id = self._id or spec.id
+        if self.guesses and spec.key and spec.key not in self.dry_run.keys:
+            self._guess(spec.key, self.guesses)
         return self._apply(partial(create, specs=[spec], caller=self.caller), connection)[0]
 
     def _create_many(
@@ -104,6 +150,12 @@ class DeferredClient(ScheduleClient):
                     raise Outdated
         finally:
             unit.now, unit.trace = settling
+
+
+def _cancel(ids: list[str], actor: str | None, unit: Unit) -> None:
+    """One that ended long ago may have been cleaned up."""
+    unit.load(ids)
+    lifecycle.cancel(unit, [record for id in ids if (record := unit.records[id])], actor)
 
 
 def _gist(result: object) -> object:

@@ -14,6 +14,7 @@ from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord, Instanc
 from bpmn_schedule.model.names import error_text
 from bpmn_schedule.model.policy import load_policy, usual_backoff
 from bpmn_schedule.model.schedule import AFTER_OUTCOME, ScheduleRecord, ScheduleState
+from bpmn_schedule.scheduler.deferred import DeferredClient
 from bpmn_schedule.scheduler.firings import send
 from bpmn_schedule.scheduler.firings.enqueue import announce_completed, announce_states
 from bpmn_schedule.scheduler.runtime import Runtime
@@ -77,6 +78,8 @@ class _Settlement:
 
     def run(self, jobs: Sequence[Job]) -> list[FiringRecord]:
         runtime, tx, unit = self._runtime, self._tx, self._unit
+        unit.load_keys({key for job in jobs if (deferred := _deferred(job)) for key in deferred.dry_run.wanted})
+        jobs = [self._unless_misguessed(job) for job in jobs]
         locked = self._lock(jobs)
         held = {(token, id) for token, ids in _by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
         settled = [
@@ -116,16 +119,20 @@ class _Settlement:
         return records
 
     def _lock(self, jobs: Sequence[Job]) -> dict[str, InstanceRecord]:
-        """Everything that the jobs will write, in the one order that avoids deadlocks, and in few statements."""
+        """All that the jobs will write besides keys, in the one order that avoids deadlocks, and in few statements."""
         unit = self._unit
         effects = [job.effects for job in jobs if job.effects and job.outcome is Outcome.DONE]
-        dry_runs = [each.deferred.dry_run for each in effects if each.deferred]
-        unit.load_keys({key for each in dry_runs for key in each.wanted})
-        touched = [id for each in dry_runs for id in each.stored_ids()]
+        touched = [id for each in effects if each.deferred for id in each.deferred.stored_ids()]
         unit.load([*touched, *(job.firing.schedule_id for job in jobs if _needs_schedule(job))])
         ending = [each.instance.id for each in effects if each.instance and each.instance.state not in OPEN]
         instance_lifecycle.lock_before_ending(unit, ending + [str(j.firing.instance_id) for j in jobs if _renames(j)])
         return instances.fetch(self._tx, {job.firing.instance_id for job in jobs if job.firing.instance_id}, lock=True)
+
+    def _unless_misguessed(self, job: Job) -> Job:
+        """A step that took a key to be free goes back to run again, and the rest of its batch is settled."""
+        if (deferred := _deferred(job)) is None or deferred.guessed_right(self._unit):
+            return job
+        return replace(job, outcome=Outcome.RETURNED, effects=None)
 
     def _settle(self, job: Job, instance: InstanceRecord | None) -> FiringRecord:
         firing, now = copy(job.firing), self._tx.now
@@ -270,6 +277,10 @@ class _Settlement:
 
 def _renames(job: Job) -> bool:
     return bool(job.effects and job.effects.instance and job.effects.instance.id != job.firing.instance_id)
+
+
+def _deferred(job: Job) -> DeferredClient | None:
+    return job.effects.deferred if job.effects and job.outcome is Outcome.DONE else None
 
 
 def _needs_schedule(job: Job) -> bool:

@@ -87,6 +87,11 @@ class Run:
         except InvalidData as error:
             raise StepFailed(self._state.root.node.id, str(error)) from error
 
+    def close(self) -> None:
+        """Spend the run, so that its memory is freed without the garbage collector."""
+        for token in self._state.tokens.values():
+            token.children.clear()
+
     @property
     def completed(self) -> bool:
         return self._state.root.phase == GONE
