@@ -105,7 +105,6 @@ def leased_firings(tx: Transaction) -> list[str]:
 class Heads:
     """The earliest time in each lane, and the earliest retry and lease expiry."""
 
-    now: int
     schedules: dict[str, int] = field(default_factory=dict)
     firings: dict[str, int] = field(default_factory=dict)
     retry: int | None = None
@@ -153,7 +152,7 @@ _HEADS = DeeplyRecursive(_ALL_HEADS.subquery())
 
 def heads(tx: Transaction) -> Heads:
     """It also refuses a database that another release has migrated, so that no claim follows."""
-    found = Heads(tx.now)
+    found = Heads()
     for what, lane, time in tx.execute(_HEADS).all():
         if what == "format":
             migrate.require(lane)
