@@ -19,7 +19,7 @@ from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules import backfill, create, keyed_event, lifecycle, update
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec, TimingValue
 from bpmn_schedule.scheduler.unit_of_work import Unit, UnitOfWork, dry_run, transact
-from bpmn_schedule.storage import listeners
+from bpmn_schedule.storage import listeners, schedules
 from bpmn_schedule.storage.caller_transaction import Joinable, all_or_nothing
 from bpmn_schedule.timing import Calendar, Occurrence, Timing, moment
 from bpmn_schedule.timing.values import read_integer
@@ -103,6 +103,7 @@ class ScheduleClient:
     ) -> list[Schedule | None]:
         def work(unit: UnitOfWork) -> list[Schedule | None]:
             parts = (self._specs(entries[start : start + _PART], options) for start in range(0, len(entries), _PART))
+            unit.insert = schedules.Stream().insert
             with all_or_nothing(unit.tx):
                 return create.create_in_parts(unit, parts, self.caller)
 

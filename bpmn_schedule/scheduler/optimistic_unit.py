@@ -1,28 +1,28 @@
 """Doing one operation on one schedule without a transaction, where it turns out to need none."""
 
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from typing import TypeVar
 
 from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.scheduler.runtime import Runtime
-from bpmn_schedule.scheduler.unit_of_work import UnitOfWork, transact
+from bpmn_schedule.scheduler.unit_of_work import UnitOfWork, transact, work_in
 from bpmn_schedule.storage import optimistic
-from bpmn_schedule.storage.autocommit import Autocommit, NeedsTransaction
+from bpmn_schedule.storage.autocommit import Direct, Enclosed, NeedsTransaction
 from bpmn_schedule.storage.caller_transaction import Joinable
 from bpmn_schedule.storage.schedules import Key
+from bpmn_schedule.storage.transaction import Transaction
 
 _T = TypeVar("_T")
 
 
 class OptimisticUnit(UnitOfWork):
-    """Creates or changes one schedule with no transaction and no lock. Anything more raises NeedsTransaction, before it
-    has written, and so does a row that has changed since it was read.
+    """Creates or changes one schedule with one statement, which needs no transaction and no lock. Anything more raises
+    NeedsTransaction, before it has written, and so does a row that has changed since it was read.
     """
 
-    tx: Autocommit
+    tx: Direct
 
-    def __init__(self, runtime: Runtime, tx: Autocommit) -> None:
+    def __init__(self, runtime: Runtime, tx: Direct) -> None:
         super().__init__(runtime, tx)
         self._seen: dict[str, optimistic.Seen] = {}
 
@@ -72,13 +72,27 @@ class OptimisticUnit(UnitOfWork):
 def transact_one(runtime: Runtime, work: Callable[[UnitOfWork], _T], connection: "Joinable | None") -> _T:
     """`work` is done again in a transaction if it needs one, or if the answer to its write is lost."""
 
-    def alone(tx: Autocommit) -> _T:
+    def directly(tx: Direct) -> _T:
         unit = OptimisticUnit(runtime, tx)
         result = work(unit)
         unit.send()
         return result
 
-    if connection is None and (links := runtime.database.links):
-        with suppress(NeedsTransaction):
-            return runtime.database.work_alone(links, alone)
-    return transact(runtime, work, connection)
+    def in_transaction(tx: Transaction) -> _T:
+        if enclosed := Enclosed.by(tx):
+            try:
+                result = directly(enclosed)
+            except NeedsTransaction:
+                pass
+            else:
+                tx.after_commit += enclosed.after_commit
+                return result
+        return work_in(runtime, work, tx)
+
+    database = runtime.database
+    if connection is None and database.links and not (database.framework and database.framework.in_transaction()):
+        try:
+            return database.work_alone(database.links, directly)
+        except NeedsTransaction:
+            return transact(runtime, work)
+    return database.write(in_transaction, connection)

@@ -93,10 +93,6 @@ class Unit(ABC):
     def send(self) -> None:  # noqa: B027
         """Begin to store the new schedules."""
 
-    def stored_before_last(self) -> bool:
-        """Whether all but what was sent last is known to be stored. That need not be waited for."""
-        return False
-
     def lost_keys(self) -> Collection[Key]:
         """The keys that were taken after all. The new schedules that wanted them are forgotten."""
         return ()
@@ -172,6 +168,8 @@ class UnitOfWork(Unit):
         self.tx = tx
         self._changed: dict[str, ScheduleRecord] = {}
         self._log: list[ChangeRecord] = []
+        # Whoever has many parts to write, and is no worker, puts a `schedules.Stream` in its place.
+        self.insert = schedules.insert
         # What each flush inserted, and how to learn whether all of it was stored.
         self._inserts: list[tuple[list[ScheduleRecord], Callable[[], bool]]] = []
 
@@ -180,11 +178,6 @@ class UnitOfWork(Unit):
 
     def send(self) -> None:
         self.flush()
-
-    def stored_before_last(self) -> bool:
-        if known := all(stored() for _, stored in self._inserts[:-1]):
-            del self._inserts[:-1]
-        return known
 
     def lost_keys(self) -> Collection[Key]:
         inserts, self._inserts = self._inserts, []
@@ -219,7 +212,7 @@ class UnitOfWork(Unit):
             schedules.save(self.tx, changed)
             self.runtime.wake(self.tx)
         if new:
-            self._inserts.append((new, schedules.insert(self.tx, new)))
+            self._inserts.append((new, self.insert(self.tx, new)))
             self._wake_if_due_soon(new)
         if log:
             schedules.log_changes(self.tx, log)
@@ -264,16 +257,16 @@ def _key_of(record: ScheduleRecord) -> Key:
     return str(record.key), str(record.key_scope)
 
 
+def work_in(runtime: Runtime, work: Callable[[UnitOfWork], _T], tx: Transaction) -> _T:
+    unit = UnitOfWork(runtime, tx)
+    result = work(unit)
+    unit.flush()
+    return result
+
+
 def transact(runtime: Runtime, work: Callable[[UnitOfWork], _T], connection: "Joinable | None" = None) -> _T:
     """Several changes in one transaction: the caller's, or else a new one."""
-
-    def write(tx: Transaction) -> _T:
-        unit = UnitOfWork(runtime, tx)
-        result = work(unit)
-        unit.flush()
-        return result
-
-    return runtime.database.write(write, connection)
+    return runtime.database.write(partial(work_in, runtime, work), connection)
 
 
 def dry_run(runtime: Runtime, work: Callable[[DryRun], _T], connection: "Joinable | None" = None) -> _T:

@@ -1,10 +1,11 @@
 """Work that needs no transaction, because it writes with one statement. That spares PostgreSQL two round trips of
-three, and is as durable.
+three, and is as durable. Where a transaction is open anyway, the same few statements are still the quickest.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlalchemy import ClauseElement, Connection, Engine
 
@@ -55,18 +56,59 @@ class Links:
             link.close()
 
 
-class Autocommit(Transaction):
+class Direct(Transaction, ABC):
     """Stands in for a transaction. Any statement but those given to `read_rows` and `write_row` ends the attempt."""
 
-    __slots__ = ("link",)
+    __slots__ = ()
+    locks: ClassVar[bool]
 
-    def __init__(self, link: "Link", schema: str | None) -> None:
-        self.link, self.family, self.schema, self.joined, self.sent = link, POSTGRES, schema, False, None
+    def __init__(self, schema: str | None) -> None:
+        self.family, self.schema, self.joined, self.sent = POSTGRES, schema, False, None
         self.after_commit: list[Callable[[], object]] = []
 
     @property
     def connection(self) -> Connection:
         raise NeedsTransaction
+
+    @abstractmethod
+    def read_rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def write_row(self, sql: str, values: Iterable[object]) -> bool: ...
+
+
+class Enclosed(Direct):
+    """Runs its statements in an open transaction, in which what it reads can stay locked."""
+
+    __slots__ = ("_execute",)
+    locks = True
+
+    @classmethod
+    def by(cls, tx: Transaction) -> "Enclosed | None":
+        """None unless statements can go straight to psycopg."""
+        connection = tx.connection
+        if not ((sending := sender(connection)) and sending.can_execute(connection)):
+            return None
+        enclosed = cls(tx.schema)
+        enclosed.now, enclosed._execute = tx.now, partial(sending.execute, connection)
+        return enclosed
+
+    _execute: Callable[[str, list[object]], Any]
+
+    def read_rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
+        return list(self._execute(sql, [*values]).fetchall())
+
+    def write_row(self, sql: str, values: Iterable[object]) -> bool:
+        return bool(self._execute(sql, [*values]).rowcount)
+
+
+class Autocommit(Direct):
+    __slots__ = ("link",)
+    locks = False
+
+    def __init__(self, link: "Link", schema: str | None) -> None:
+        super().__init__(schema)
+        self.link = link
 
     def read_clock(self) -> int:
         ((now,),) = self.read_rows(NOW[POSTGRES].text, ())
@@ -87,6 +129,19 @@ class Autocommit(Transaction):
             if isinstance(error, Exception):
                 raise NeedsTransaction from error
             raise
+
+
+def sender(connection: Connection) -> Any:
+    """The module `sending`, if this connection is one that it can use."""
+    return _sending() if connection.dialect.driver == "psycopg" and not connection.dialect.is_async else None
+
+
+@cache
+def _sending() -> Any:
+    """It needs psycopg, which may not be installed."""
+    from bpmn_schedule.storage import sending
+
+    return sending
 
 
 @lru_cache(maxsize=64)

@@ -14,6 +14,7 @@ from msgspec.structs import asdict, astuple
 from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, select
 from sqlalchemy.sql.elements import ColumnElement
 
+from bpmn_schedule.storage.autocommit import sender
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, Among, array_literal, binds_by_type, insert_if_absent
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -91,10 +92,8 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
     values = same | {name: array_literal(varying[name]) for name in arrays} if arrays else same
     # Only now, with the values ready, is the statement before this one waited for.
     connection = tx.connection
-    if connection.dialect.driver == "psycopg" and not connection.dialect.is_async:
-        size = len(varying[arrays[0]]) if arrays else 1
-        if started := _send(tx, shape, values, size):
-            return started
+    if sender(connection) and (started := _send(tx, shape, values, len(varying[arrays[0]]) if arrays else 1)):
+        return started
     sql, order, positional = compile_write(connection.dialect, *shape)
     sent: Any
     if arrays or not varying:
@@ -106,19 +105,25 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
     return lambda: count
 
 
+def can_overlap(tx: Transaction, size: int) -> bool:
+    """Whether so many rows can be sent without waiting for the server, and are worth it."""
+    if size < _WORTH_OVERLAPPING or tx.joined:
+        return False
+    return bool((sending := sender(tx.connection)) and sending.can_send(tx.connection))
+
+
 def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any], size: int) -> Count | None:
     """A quicker way than SQLAlchemy's, where one is open: for one row, or for so many that waiting would be a waste."""
     from bpmn_schedule.storage import sending
 
-    connection = tx.connection
-    overlaps = size >= _WORTH_OVERLAPPING and not tx.joined and sending.can_send(connection)
+    connection, overlaps = tx.connection, can_overlap(tx, size)
     if not overlaps and not (size == 1 and sending.can_execute(connection)):
         return None
     sql, order, _ = compile_write(sending.DIALECT, *shape)
     if overlaps:
         tx.sent = sending.Sent(connection, sql, map(values.__getitem__, order))
         return tx.sent.wait
-    count = sending.execute(connection, sql, [*map(values.__getitem__, order)])
+    count = sending.execute(connection, sql, [*map(values.__getitem__, order)]).rowcount
     return lambda: count
 
 

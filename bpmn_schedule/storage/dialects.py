@@ -1,5 +1,6 @@
 """Everything that differs between SQLite, PostgreSQL and MariaDB."""
 
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, Final
@@ -47,15 +48,21 @@ _READ_ONLY = {"25006", 1290, 1792, 1836}
 _IDLE_TOO_LONG = "25P03"
 _LOCK_TIMEOUTS = {"55P03", 1205}
 _OUT_OF_SPACE = {"53100", "SQLITE_FULL", 1021, 1114}
+# An odd number of backslashes, and then no quote.
+_OTHER_ESCAPE = re.compile(rb'\\(?<!\\\\)(?:\\\\)*+[^"\\]')
+
+
+def postgres_reads(json: bytes) -> bool:
+    """Whether it escapes only backslashes and quotes, which PostgreSQL's arrays and CSV spell in the same way."""
+    return _OTHER_ESCAPE.search(json) is None
 
 
 def array_literal(values: Sequence[Any]) -> str:
     """A PostgreSQL array as text. JSON is nearly that already, and far quicker to write than the driver's arrays."""
     with suppress(TypeError):
-        # Bytes are spelled differently, and so is every escape but those of a backslash and a quote.
-        encoded = orjson.dumps(values).decode()
-        if "\\" not in encoded.replace("\\\\", "").replace('\\"', ""):
-            return f"{{{encoded[1:-1]}}}"
+        # Bytes are spelled differently.
+        if postgres_reads(encoded := orjson.dumps(values)):
+            return f"{{{encoded[1:-1].decode()}}}"
     return f"{{{','.join(map(_array_item, values))}}}"
 
 

@@ -1,15 +1,15 @@
-"""Reading one schedule without a lock, and writing it with one statement that fails if the row has changed."""
+"""Reading one schedule, which needs no lock, and writing it with one statement that fails if the row has changed."""
 
 from functools import lru_cache
 from itertools import compress, repeat
-from operator import is_not
+from operator import is_not, ne
 from typing import Any
 
 from msgspec.structs import astuple
 from sqlalchemy import ColumnElement, literal_column, null, select
 
 from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
-from bpmn_schedule.storage.autocommit import Autocommit, sql_of
+from bpmn_schedule.storage.autocommit import Direct, NeedsTransaction, sql_of
 from bpmn_schedule.storage.firings import IS_WAITING
 from bpmn_schedule.storage.tables import change, columns, firing, schedule
 
@@ -20,13 +20,16 @@ _FIELDS = ScheduleRecord.__struct_fields__
 _WRITER: ColumnElement[str] = literal_column("xmin")
 
 
-def fetch(tx: Autocommit, **equal: str) -> tuple[ScheduleRecord, Seen] | None:
-    for row in tx.read_rows(_select(tx.schema, *equal), equal.values()):
+def fetch(tx: Direct, **equal: str) -> tuple[ScheduleRecord, Seen] | None:
+    for row in tx.read_rows(_select(tx.schema, tx.locks, *equal), equal.values()):
         return ScheduleRecord(*row[:-1]), (row[-1], row[:-1])
+    if tx.locks:
+        # A statement that waited for a lock may have missed a key's new holder: see `schedules.holders`.
+        raise NeedsTransaction
     return None
 
 
-def insert(tx: Autocommit, record: ScheduleRecord) -> bool:
+def insert(tx: Direct, record: ScheduleRecord) -> bool:
     """False if its key is taken."""
     # The server prepares every column that is given anew for each row, and half of them are empty.
     values = astuple(record)
@@ -34,21 +37,23 @@ def insert(tx: Autocommit, record: ScheduleRecord) -> bool:
     return tx.write_row(_insert(tx.schema, given), compress(values, given))
 
 
-def save(tx: Autocommit, record: ScheduleRecord, seen: Seen, logged: ChangeRecord) -> bool:
+def save(tx: Direct, record: ScheduleRecord, seen: Seen, logged: ChangeRecord) -> bool:
     """False, with nothing written, if the row is no longer as it was seen, or if the schedule has a waiting firing.
 
     A firing that begins to wait after this statement has looked is noticed too: see `schedules.touch`.
     """
     writer, before = seen
-    changed = {name: new for name, new, old in zip(_FIELDS, astuple(record), before, strict=True) if new != old}
-    values = (record.id, writer, *astuple(logged), *changed.values())
-    return bool(changed) and tx.write_row(_save(tx.schema, record.fired > 0, *changed), values)
+    after = astuple(record)
+    changed = bytes(map(ne, after, before))
+    values = (record.id, writer, *astuple(logged), *compress(after, changed))
+    return 1 in changed and tx.write_row(_save(tx.schema, record.fired > 0, changed), values)
 
 
 @lru_cache(maxsize=1024)
-def _select(schema: str | None, *names: str) -> str:
+def _select(schema: str | None, lock: bool, *names: str) -> str:
     matches = (schedule.c[name] == value for name, value in _numbered(names).items())
-    return sql_of(select(*columns(schedule, _FIELDS), _WRITER).where(*matches), schema)
+    statement = select(*columns(schedule, _FIELDS), _WRITER).where(*matches)
+    return sql_of(statement.with_for_update() if lock else statement, schema)
 
 
 @lru_cache(maxsize=1024)
@@ -63,7 +68,8 @@ def _insert(schema: str | None, given: bytes) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _save(schema: str | None, has_fired: bool, *names: str) -> str:
+def _save(schema: str | None, has_fired: bool, changed: bytes) -> str:
+    names = tuple(compress(_FIELDS, changed))
     (id, writer), logged = _numbered(("id", "writer")).values(), _numbered(ChangeRecord.__struct_fields__, 3)
     update = schedule.update().where(schedule.c.id == id, writer == _WRITER).values(_numbered(names, 3 + len(logged)))
     if has_fired:

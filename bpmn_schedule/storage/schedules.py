@@ -3,18 +3,21 @@
 from collections.abc import Callable, Collection, Sequence
 from itertools import filterfalse, groupby, islice, starmap
 from operator import attrgetter, itemgetter
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from sqlalchemy import bindparam, select
 
 from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.storage import optimistic
 from bpmn_schedule.storage.autocommit import Autocommit
-from bpmn_schedule.storage.bulk import insert_absent_records, insert_records, update_records
+from bpmn_schedule.storage.bulk import can_overlap, insert_absent_records, insert_records, update_records
 from bpmn_schedule.storage.dialects import POSTGRES, Among
 from bpmn_schedule.storage.tables import change, schedule
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing import Position
+
+if TYPE_CHECKING:
+    from bpmn_schedule.storage.copying import Copy
 
 Key = tuple[str, str]
 
@@ -79,6 +82,29 @@ def insert(tx: Transaction, records: Sequence[ScheduleRecord]) -> Callable[[], b
         # In one order, so that two creators of the same keys do not deadlock.
         records = [*keyed, *filterfalse(_KEY, records)]
     return insert_absent_records(tx, schedule, records)
+
+
+class Stream:
+    """`insert` for the parts of one long run. Once a part has found all its keys free, the rest are copied."""
+
+    def __init__(self) -> None:
+        self._last: Callable[[], bool] | None = None
+        self._copy: Copy | None = None
+        self._hopeful = True
+
+    def insert(self, tx: Transaction, records: Sequence[ScheduleRecord]) -> Callable[[], bool]:
+        if self._copy and self._copy.add(records):
+            return self._copy.wait
+        if self._last and self._hopeful and can_overlap(tx, len(records)):
+            from bpmn_schedule.storage import copying
+
+            self._hopeful = self._last() and not (self._copy and self._copy.refused)
+            if self._hopeful:
+                self._copy = copying.Copy(tx, schedule, FIELDS)
+                if self._copy.add(records):
+                    return self._copy.wait
+        self._last = insert(tx, records)
+        return self._last
 
 
 def save(tx: Transaction, records: Sequence[ScheduleRecord]) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
+from psycopg.rows import tuple_row
 from sqlalchemy import Connection, Engine
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.exc import DBAPIError
@@ -22,12 +23,12 @@ from bpmn_schedule.storage.deadlines import deadline_of
 # libpq numbers its parameters.
 DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
-_FAILED = pq.ExecStatus.FATAL_ERROR
+_FAILED, _COPYING = pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.COPY_IN
 _LINK_SECONDS = 30
 _CURSOR = "bpmn_schedule.cursor"
 
 
-class _Wire:
+class Wire:
     """Waiting for a connection, in a way that a signal or a deadline can end."""
 
     def __init__(self, pgconn: "pq.abc.PGconn", seconds: float | None) -> None:
@@ -44,6 +45,8 @@ class _Wire:
                 self._wait()
             if (result := pgconn.get_result()) is None:
                 break
+            if result.status == _COPYING:
+                return result
             results.append(result)
         # A commit that fails does so after its statement has succeeded.
         for result in results:
@@ -82,7 +85,7 @@ class Link:
             # PgBouncer keeps this setting apart for each client.
             driver.execute("SET client_encoding = 'UTF8'", prepare=False)
             driver.commit()
-        self._wire, self._rows = _Wire(driver.pgconn, _LINK_SECONDS), Transformer(driver)
+        self._wire, self._rows = Wire(driver.pgconn, _LINK_SECONDS), Transformer(driver)
         # Behind a pooler, a name could stand for another client's statement.
         self._names: dict[str, bytes] | None = None if driver.prepare_threshold is None else {}
 
@@ -122,15 +125,15 @@ class Sent:
         self._connection, self._sql = connection, sql
         driver: Any = connection.connection.driver_connection
         self._count: int | None = None
-        with _as_sqlalchemy_would(connection, driver, sql):
-            self._driver, self._wire = driver, _Wire(driver.pgconn, deadline_of(driver))
+        with as_sqlalchemy_would(connection, driver, sql):
+            self._driver, self._wire = driver, Wire(driver.pgconn, deadline_of(driver))
             driver.pgconn.send_query_params(sql.encode(), _as_text(values))
             self._wire.flush()
 
     def wait(self) -> int:
         """Returns how many rows it wrote."""
         if self._count is None:
-            with _as_sqlalchemy_would(self._connection, self._driver, self._sql):
+            with as_sqlalchemy_would(self._connection, self._driver, self._sql):
                 self._count = self._wire.result().command_tuples or 0
         return self._count
 
@@ -142,21 +145,24 @@ def can_execute(connection: Connection) -> bool:
     return not (heard or connection.engine.echo)
 
 
-def execute(connection: Connection, sql: str, values: Sequence[object]) -> int:
+def execute(connection: Connection, sql: str, values: Sequence[object]) -> "psycopg.RawCursor[tuple[Any, ...]]":
     """One row's statement, on a cursor that is kept. Making a cursor and a result costs a fifth of a transaction."""
     if not connection.in_transaction():
         # Or SQLAlchemy would find nothing to commit.
         connection.begin()
     pooled: Any = connection.connection
-    driver = pooled.driver_connection
-    if _CURSOR not in pooled.info:
-        pooled.info[_CURSOR] = psycopg.RawCursor(driver)
-    with _as_sqlalchemy_would(connection, driver, sql):
-        return int(pooled.info[_CURSOR].execute(sql, values).rowcount)
+    cursor: psycopg.RawCursor[tuple[Any, ...]] | None = pooled.info.get(_CURSOR)
+    if cursor is None:
+        cursor = pooled.info[_CURSOR] = psycopg.RawCursor(pooled.driver_connection, row_factory=tuple_row)
+    try:
+        return cursor.execute(sql, values)
+    except BaseException:
+        with as_sqlalchemy_would(connection, cursor.connection, sql):
+            raise
 
 
 @contextmanager
-def _as_sqlalchemy_would(connection: Connection, driver: Any, sql: str) -> Iterator[None]:
+def as_sqlalchemy_would(connection: Connection, driver: Any, sql: str) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:

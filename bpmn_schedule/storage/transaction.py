@@ -9,6 +9,7 @@ from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.storage.dialects import NOW, POSTGRES, POSTGRES_ISOLATION
 
 if TYPE_CHECKING:
+    from bpmn_schedule.storage.copying import Copy
     from bpmn_schedule.storage.sending import Sent
 
 _T = TypeVar("_T")
@@ -30,7 +31,7 @@ class Transaction:
         # It rises with each statement, which shows another thread that a long transaction is getting on.
         self.statements = 0
         self.after_commit: list[Callable[[], object]] = []
-        self.sent: Sent | None = None
+        self.sent: Sent | Copy | None = None
 
     @property
     def connection(self) -> Connection:

@@ -7,11 +7,11 @@ from datetime import timedelta
 from threading import Thread
 
 import pytest
-from sqlalchemy import event, text
+from sqlalchemy import create_engine, event, text
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from bpmn_schedule import InvalidSchedule, Retry, Scheduler, Simple, Task, Worker
-from bpmn_schedule.storage import firings, schedules
+from bpmn_schedule import InvalidSchedule, Retry, ScheduleConflict, Scheduler, Simple, Task, Worker
+from bpmn_schedule.storage import copying, firings, schedules
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.sending import Link
 
@@ -92,6 +92,92 @@ def test_text_survives_the_later_parts_of_a_large_batch(scheduler):
     data = [texts[number % len(texts)] for number in range(2400)]
     scheduler.create_many((Simple(), Task("job", each), {"name": each.strip() or None}) for each in data)
     assert [(each.action.data, each.name) for each in scheduler.schedules()] == [(t, t.strip() or None) for t in data]
+
+
+def keyed(numbers):
+    return [(Simple(start_offset="P1D"), Task("job", number), {"key": f"k{number}"}) for number in numbers]
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """Each COPY that is begun."""
+    begun, begin = [], copying.Copy.__init__
+    monkeypatch.setattr(copying.Copy, "__init__", lambda copy, *rest: begun.append(copy) or begin(copy, *rest))
+    return begun
+
+
+@pytest.mark.parametrize("backend", ["postgres", "pgbouncer"])
+def test_copied_rows_are_those_that_an_insert_stores(scheduler, copies, monkeypatch):
+    monkeypatch.setattr(copying, "_MOST_ROWS", 500)
+    texts = ["null", "\\.", '],["', "]\\n[", "a,b", "ends\\", "é😀"]
+    entries = [
+        (Simple(), Task("job", [[n], ["\n"]]), {"key": f"{n}{texts[n % 7]}", "name": texts[n % 7]}) for n in range(3000)
+    ]
+    made = scheduler.create_many(entries)
+    assert len(copies) > 1 and not any(copy.refused for copy in copies)
+    assert [each._record for each in scheduler.schedules()] == [each._record for each in made]
+
+
+@postgres_only
+def test_a_part_that_csv_cannot_spell_is_inserted(scheduler):
+    scheduler.acting_as("tab\there").create_many(keyed(range(1500)))
+    assert [each.created_by for each in scheduler.schedules()] == ["tab\there"] * 1500
+
+
+@postgres_only
+def test_a_key_that_is_taken_late_in_a_large_batch_keeps_its_schedule(scheduler, copies):
+    (taken,) = scheduler.create_many(keyed([1700]))
+    with pytest.raises(ScheduleConflict):
+        scheduler.create_many([*keyed(range(1700)), (Simple(), Task("other"), {"key": "k1700"})])
+    assert data_of(scheduler) == [1700]
+    made = scheduler.create_many(keyed([*range(2000), 1200]))
+    assert [each.id for each in made if not each.created] == [taken.id, made[1200].id]
+    assert sorted(data_of(scheduler)) == list(range(2000))
+    assert copies[-1].refused
+
+
+@postgres_only
+def test_a_large_batch_that_is_given_again_is_not_copied(scheduler, copies):
+    made = scheduler.create_many(keyed(range(1500)))
+    assert [each.id for each in scheduler.create_many(keyed(range(1500)))] == [each.id for each in made]
+    assert len(copies) == 1
+
+
+@postgres_only
+def test_a_large_batch_reaches_a_table_with_row_security(blank_url, copies):
+    Scheduler.migrate(blank_url)
+    engine = create_engine(blank_url)
+    with engine.begin() as connection:
+        connection.exec_driver_sql(
+            "CREATE ROLE tenant LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO tenant;"
+            "ALTER TABLE bpmn_schedule_schedule ENABLE ROW LEVEL SECURITY;"
+            "CREATE POLICY own ON bpmn_schedule_schedule USING (true)"
+        )
+    engine.dispose()
+    with Scheduler(blank_url.replace("postgres@", "tenant@")) as scheduler:
+        scheduler.create_many(keyed(range(2500)))
+        assert data_of(scheduler) == list(range(2500))
+    assert [copy.refused for copy in copies] == [True]
+
+
+@postgres_only
+def test_a_large_batch_outlives_a_connection_dropped_while_it_is_copied(scheduler, postgres, monkeypatch):
+    as_csv, drops = copying._as_csv, [postgres.drop_connections]
+    monkeypatch.setattr(copying, "_as_csv", lambda records: (drops and drops.pop()()) or as_csv(records))
+    scheduler.create_many(keyed(range(2500)))
+    assert (drops, data_of(scheduler)) == ([], list(range(2500)))
+
+
+@postgres_only
+def test_a_change_in_the_callers_transaction_holds_its_row_and_is_undone_with_it(scheduler):
+    scheduler.create_many(keyed([1]))
+    with scheduler.engine.connect() as connection, scheduler.engine.connect() as other:
+        assert not scheduler.resume("k1", connection=connection).changed
+        assert other.exec_driver_sql("SELECT 1 FROM bpmn_schedule_schedule FOR UPDATE SKIP LOCKED").all() == []
+        scheduler.pause("k1", connection=connection)
+        assert scheduler.cancel("k1", connection=connection).state == "cancelled"
+        assert connection.exec_driver_sql("SELECT count(*) FROM bpmn_schedule_change").scalar() == 2
+    assert (scheduler.get("k1").state, scheduler.changes("k1")) == ("active", [])
 
 
 def sent_twice(scheduler, between):

@@ -51,7 +51,7 @@ class _Creation:
 
     def add(self, specs: Sequence[ScheduleSpec]) -> None:
         unit, results, ids = self._unit, self.results, ids_at(self._unit.now)
-        first, priorities = len(results), unit.runtime.priorities
+        priorities = unit.runtime.priorities
         unit.foresee(spec.key for spec in specs if spec.key)
         for spec in specs:
             spec.id = spec.id or next(ids)
@@ -64,9 +64,6 @@ class _Creation:
             results.append(self._create(spec))
         self._beginnings.clear()
         unit.send()
-        if first and (last := results[-1]) and last.created and unit.stored_before_last():
-            # Or the garbage collector would go through every part again and again.
-            self._unconfirmed = {key: each for key, each in self._unconfirmed.items() if each[0] >= first}
 
     def confirm(self) -> None:
         while True:
