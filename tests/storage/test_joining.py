@@ -82,8 +82,8 @@ def test_a_connection_in_autocommit_mode_is_refused(scheduler, engine):
     assert keys(scheduler) == []
 
 
-def test_an_engine_in_autocommit_mode_still_gets_transactions(url, clock):
-    engine = create_engine(url, isolation_level="AUTOCOMMIT")
+def test_an_engine_in_autocommit_mode_still_gets_transactions(blank_url, clock):
+    engine = create_engine(blank_url, isolation_level="AUTOCOMMIT")
 
     def fail_late(unit):
         create(scheduler, "dropped", unit.tx.connection)
@@ -101,8 +101,8 @@ def test_an_engine_in_autocommit_mode_still_gets_transactions(url, clock):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_sqlite_with_a_listener_that_emits_begin(url):
-    engine = create_engine(url, connect_args={"isolation_level": None})
+def test_sqlite_with_a_listener_that_emits_begin(blank_url):
+    engine = create_engine(blank_url, connect_args={"isolation_level": None})
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     scheduler = Scheduler(engine)
     create(scheduler, "own")
