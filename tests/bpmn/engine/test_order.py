@@ -12,7 +12,7 @@ def flows(*pairs):
     return "".join(b.xml("sequenceFlow", id=f"{a}_{z}", sourceRef=a, targetRef=z) for a, z in map(str.split, pairs))
 
 
-@pytest.mark.parametrize("branches", permutations([["split", "join"], ["split", b.mark("audit"), "join"]]))
+@pytest.mark.parametrize("branches", list(permutations([["split", "join"], ["split", b.mark("audit"), "join"]])))
 def test_an_inclusive_join_waits_for_a_token_that_has_yet_to_enter_it(begin, branches):
     instance = begin(b.start(), b.inclusive("split"), [b.inclusive("join"), b.mark("pay")], *branches)
     assert instance.log == ["audit", "pay"]
@@ -27,7 +27,7 @@ def test_of_two_inclusive_joins_the_one_upstream_opens_first(begin):
     assert instance.log == ["pay"]
 
 
-@pytest.mark.parametrize("order", permutations(["g a", "g b", "g stop"]))
+@pytest.mark.parametrize("order", list(permutations(["g a", "g b", "g stop"])))
 def test_branches_move_in_the_order_of_their_ids_wherever_they_are_in_the_file(begin, order):
     parts = [b.mark("b")], [b.mark("a")], [b.end("stop", b.terminate())]
     inner = b.Node("subProcess", "s", body=flows(*order), children=(b.start(), b.parallel("g"), *parts))
