@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Table, bindparam, case, func, literal_column, select
 
-from bpmn_schedule.model.firing import FiringRecord
+from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.schedule import ScheduleRecord
 from bpmn_schedule.storage import firings, lines, schedules
 from bpmn_schedule.storage.dialects import Among, ByteLength
@@ -139,6 +139,9 @@ def _firings(*where: ColumnElement[bool]) -> _LaneQuery:
 
 _READY = _firings(firing.c.ready_lane == bindparam("lane"), _NO_GATE)
 _HELD = _firings(Among(firing.c.id, "ids"), firing.c.lane == bindparam("lane"), lines.IS_HELD)
+_BEHIND = _firings(
+    Among(firing.c.id, "ids"), firing.c.state == FiringState.WAITING, ~firing.c.paused, firing.c.retry_at.is_(None)
+)
 
 
 def lock_due(tx: Transaction, lane: str, most: int, allowance: Allowance, ungated: str = "") -> list[ScheduleRecord]:
@@ -156,3 +159,8 @@ def lock_ready(tx: Transaction, lane: str, most: int, allowance: Allowance, unga
 def lock_held(tx: Transaction, lane: str, ids: Collection[str], allowance: Allowance) -> list[FiringRecord]:
     """Those of these firings that are still held in a line of the lane."""
     return list(starmap(FiringRecord, _HELD.lock(tx, lane, len(ids), allowance, raw=False, ids=ids))) if ids else []
+
+
+def lock_behind(tx: Transaction, ids: Collection[str], allowance: Allowance) -> list[FiringRecord]:
+    """Those of these firings that wait for nothing but their turn."""
+    return list(starmap(FiringRecord, _BEHIND.lock(tx, "", len(ids), allowance, raw=False, ids=ids))) if ids else []

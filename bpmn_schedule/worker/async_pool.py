@@ -72,6 +72,11 @@ class AsyncPool:
         finally:
             self._tasks.pop(id(job), None)
             if self.running.pop(id(job), None) is not None:
-                self.concurrency.leave(job.route, began, failed=job.outcome is Outcome.FAILED)
+                follower = job.streak and job.streak.after(job)
                 self.finished.append(job)
-                self._on_finished()
+                # Before this one leaves, so that no claim takes the place meanwhile.
+                if follower:
+                    self.submit([follower])
+                self.concurrency.leave(job.route, began, failed=job.outcome is Outcome.FAILED)
+                if not follower:
+                    self._on_finished()

@@ -6,7 +6,7 @@ from itertools import pairwise
 from operator import attrgetter
 
 from bpmn_schedule.model import lanes
-from bpmn_schedule.model.action import START
+from bpmn_schedule.model.action import START, TASK
 from bpmn_schedule.model.firing import FiringRecord, FiringState, has_expired, queue_place
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.instance import OPEN, InstanceRecord, next_for
@@ -20,9 +20,10 @@ from bpmn_schedule.scheduler.firings.lines import Passage, tend
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules.expire import skip_expired
 from bpmn_schedule.scheduler.unit_of_work import UnitOfWork
-from bpmn_schedule.storage import claims, firings, instances, leases, mailboxes, schedules
+from bpmn_schedule.storage import chains, claims, firings, instances, leases, mailboxes, schedules
 from bpmn_schedule.storage.claims import Allowance
 from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing.instants import SECOND
 from bpmn_schedule.worker.job import Job
 
 # A large claim is recorded in parts, so that the database writes one while Python works out the next. It has
@@ -44,6 +45,8 @@ class Claim:
         self.suspects: dict[str, int] = {}
         self.token = new_id(tx.now)
         self.jobs: list[Job] = []
+        # Those of its jobs that may have a chain of the same task's firings behind them.
+        self.heads: list[Job] = []
         self._due: list[ScheduleRecord] = []
         # Jobs for firings that were already stored, whose leases are yet to be written.
         self._from_queue: list[Job] = []
@@ -110,7 +113,22 @@ class Claim:
         ready = self._lock_ready(lane, most, read_lane(lane).route)
         for firing in ready:
             self._queue_job(firing)
+            if firing.kind == TASK and not (firing.is_last or firing.failures or firing.crashes):
+                self.heads.append(self.jobs[-1])
         return len(ready)
+
+    def take_followers(self, heads: Sequence[Job], most: int) -> list[list[Job]]:
+        """Each head with up to so many of the firings behind it. Their rows go on naming their blockers."""
+        ids = chains.behind(self._tx, [job.firing.id for job in heads], most)
+        behind = {firing.blocker: firing for firing in claims.lock_behind(self._tx, ids, self.allowance)}
+        found, soon = [[head] for head in heads], self._tx.now + SECOND
+        for jobs in found:
+            while firing := behind.get(jobs[-1].firing.id):
+                if firing.lane != jobs[0].firing.lane or firing.crashes or has_expired(firing, soon):
+                    break
+                self._queue_job(firing)
+                jobs.append(self.jobs[-1])
+        return found
 
     def take_gated(self, lane: str, most: int) -> int:
         """The firings of a task that has limits or rates."""
@@ -247,4 +265,5 @@ class Claim:
                 ]
                 job.data = job.data or data
         leases.insert(tx, self.token, [job.firing.id for job in self.jobs], lease, alone=alone)
-        runtime.announce_firings(tx, runtime.signals.firing_started, (job.firing for job in self.jobs))
+        beginning = (job.firing for job in self.jobs if not job.firing.blocker)
+        runtime.announce_firings(tx, runtime.signals.firing_started, beginning)

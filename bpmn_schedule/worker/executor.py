@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from copy import copy
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from bpmn_schedule.errors import InvalidState, NeedsOperator
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, SUBSCRIBER, TASK
+from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.instance_size import InstanceTooLarge
 from bpmn_schedule.model.log_fields import fields_of, running
 from bpmn_schedule.model.names import error_text, traceback_text
@@ -21,13 +23,15 @@ from bpmn_schedule.model.policy import Retry, load_policy, usual_backoff
 from bpmn_schedule.model.schedule import ONE_OFF
 from bpmn_schedule.scheduler.handlers import Handler, Handlers, Interceptor
 from bpmn_schedule.scheduler.runtime import Runtime
+from bpmn_schedule.scheduler.signals import send
+from bpmn_schedule.storage import chains
 from bpmn_schedule.timing import read_duration
 from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.active_firing import ActiveFiring
 from bpmn_schedule.worker.attempt import Attempt
 from bpmn_schedule.worker.calls import Calls, coroutine_stack
 from bpmn_schedule.worker.host_adapter import HostAdapter, LeaseLost, Step
-from bpmn_schedule.worker.job import Job, Outcome, Reruns, TimeLimit, WorkerDied
+from bpmn_schedule.worker.job import Job, Outcome, Reruns, TimeLimit, Turns, WorkerDied
 
 _log = logging.getLogger("bpmn_schedule")
 
@@ -48,6 +52,8 @@ class Executor:
 
     def run(self, job: Job) -> None:
         """Set the job's outcome. Only KeyboardInterrupt escapes, and leaves the job to be handed back."""
+        if job.streak and not self._has_turn(job, job.streak):
+            return
         firing, outer = ActiveFiring(job, self._runtime, self.stopping), running.set(job)
         try:
             call = self._intercepted if self._handlers.interceptors else self._call
@@ -72,6 +78,10 @@ class Executor:
 
     async def run_async(self, job: Job) -> None:
         """The same on the event loop, for a task or subscriber that is `async def` and has no interceptor."""
+        import asyncio
+
+        if job.streak and not await asyncio.to_thread(self._has_turn, job, job.streak):
+            return
         running.set(job)
         firing = ActiveFiring(job, self._runtime, self.stopping)
         try:
@@ -88,14 +98,29 @@ class Executor:
             if job.effects:
                 firing.seal()
         except BaseException as error:
-            import asyncio
-
             job.time_limit = None
             if not job.fenced:
                 # A failure policy may block, or be async and so be waited for on this very loop.
                 await asyncio.to_thread(self.fail, job, error)
         if job.met_outage:
             self._excuse(job)
+
+    def _has_turn(self, job: Job, streak: Turns) -> bool:
+        """One that was claimed ahead of its turn asks first, so that a pause or a cancel stops a backlog at once."""
+        streak.begin()
+        if not job.place:
+            return True
+        runtime, record = self._runtime, job.firing
+        try:
+            wanted = runtime.database.consult(partial(chains.is_wanted, id=record.id, token=record.lease))
+        except Exception as error:
+            _log.info("Firing %s goes back to the queue: %s", record.id, error_text(error))
+            return False
+        if not wanted or job.fenced or self.stopping.is_set():
+            return False
+        if (signal := runtime.signals.firing_started).receivers:
+            send(signal, [Firing(copy(record), runtime.codec, job.data)])
+        return True
 
     def _excuse(self, job: Job) -> None:
         """An outage is not the job's failure. But the server answered between its attempts, or there would be none."""

@@ -25,6 +25,7 @@ from bpmn_schedule.worker.job import Job
 from bpmn_schedule.worker.leases import CLAIM_BYTES, LeaseKeeper
 from bpmn_schedule.worker.poller import Poll, Source, take
 from bpmn_schedule.worker.pool import Pool
+from bpmn_schedule.worker.streak import Streaks
 
 _log = logging.getLogger("bpmn_schedule")
 
@@ -58,6 +59,7 @@ class Intake:
         self._isolation = Isolation(keeper)
         self._recovery, self._recording, self._claiming = ClaimSize(), ClaimSize(), ClaimSize()
         self._tending = ClaimSize()
+        self.streaks = Streaks(handlers)
         self._batch = 1
         # The sources of the last two polls that had any.
         self._recent: deque[list[Source]] = deque([[], []], 2)
@@ -229,10 +231,17 @@ class Intake:
 
     def _claim(self, take: _Take) -> tuple[list[Job], int]:
         jobs: list[Job] = []
+        chains: list[list[Job]] = []
+
+        def take_with_followers(claim: Claim, tx: Transaction) -> int:
+            handled = take(claim, tx)
+            chains[:] = self.streaks.extend(claim, self._room() - len(claim.jobs))
+            return handled
 
         def work(allowance: Allowance) -> int:
-            claim, handled = self._leases.claim(take, allowance)
-            jobs.extend(claim.jobs)
+            claim, handled = self._leases.claim(take_with_followers, allowance)
+            self.streaks.begin(chains)
+            jobs.extend([job for job in claim.jobs if not job.place] if chains else claim.jobs)
             self._isolation.lanes.update(claim.suspects)
             return handled + len(claim.suspects)
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,6 +43,16 @@ class TimeLimit(NamedTuple):
     stack: Callable[[], str]
 
 
+class Turns(Protocol):
+    """A streak, as those who run its jobs see it."""
+
+    size: int
+
+    def begin(self) -> None: ...
+
+    def after(self, job: "Job") -> "Job | None": ...
+
+
 class Job(Struct):
     firing: FiringRecord
     data: str | None = None
@@ -58,6 +68,9 @@ class Job(Struct):
     attended: bool = False
     # A start that may have made its instance, even if it fails.
     holds_slot: bool = False
+    # The streak that it was claimed in, and how many come before it there.
+    streak: Turns | None = None
+    place: int = 0
     # What running it gave.
     outcome: Outcome = Outcome.RETURNED
     error: BaseException | None = None

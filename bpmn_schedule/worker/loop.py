@@ -81,11 +81,15 @@ class Loop:
         outbox.jobs += self.intake.take_back_hoard() + self._watchdog.fence_overdue()
         outbox.jobs += self._watchdog.fence_lost()
         outbox.jobs += drain(self._pool.finished) + drain(self._async_pool.finished)
+        outbox.jobs += self.intake.streaks.take_back()
         if not outbox:
             return
         self.woken = False
         failed = {job.firing.id for job in outbox.jobs if job.outcome is Outcome.FAILED}
+        unbegun = {job.firing.id for job in outbox.jobs if job.place and job.outcome is Outcome.RETURNED}
         settled = outbox.flush()
+        if unbegun:
+            settled = [record for record in settled if record.id not in unbegun]
         self.settled += len(settled)
         self._maintenance.count(
             settled,
@@ -143,7 +147,7 @@ class Loop:
 
     def wind_down(self) -> None:
         """Begin nothing more, and tell the running code."""
-        self._outbox.jobs += self._pool.take_back()
+        self._outbox.jobs += self.intake.streaks.take_back(everything=True) + self._pool.take_back()
         self.ask_to_stop()
 
     def ask_to_stop(self) -> None:

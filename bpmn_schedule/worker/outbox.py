@@ -4,6 +4,8 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import chain
+from operator import attrgetter
 from typing import Final
 
 from bpmn_schedule.errors import InvalidState
@@ -37,6 +39,11 @@ class Outbox:
     def flush(self) -> list[FiringRecord]:
         """Settle what can be settled now. An outage is raised, and loses nothing."""
         settled: list[FiringRecord] = []
+        for batch in self._refused:
+            # An outcome that was stored ahead of its streak's earlier ones would not count.
+            if streaks := {job.streak for job in batch if job.streak}:
+                batch += [job for job in self.jobs if job.streak in streaks]
+                self.jobs = [job for job in self.jobs if job.streak not in streaks]
         if self.jobs:
             try:
                 settled = self._leases.settle(self.jobs)
@@ -60,8 +67,7 @@ class Outbox:
         if is_outage(error):
             self._rested_at = time.monotonic() + _REST_SECONDS
         if len(batch) > 1:
-            # Halving finds the job at fault, so that it neither undoes nor repeats the others.
-            self._refused += (batch[: len(batch) // 2], batch[len(batch) // 2 :])
+            self._refused += _halves(batch, whole_streaks=is_lock_timeout(error))
         elif self._try_again(batch[0], error):
             self._refused.append(batch)
         else:
@@ -91,3 +97,12 @@ class Outbox:
             return False
         job.effects, job.refusals = None, 0
         return True
+
+
+def _halves(batch: list[Job], *, whole_streaks: bool) -> list[list[Job]]:
+    """Halving finds the job at fault, so that it neither undoes nor repeats the others."""
+    units: dict[int, list[Job]] = {}
+    for job in sorted(batch, key=attrgetter("place")):
+        units.setdefault(id(job.streak if whole_streaks and job.streak else job), []).append(job)
+    parts, middle = list(units.values()), len(units) // 2
+    return [list(chain.from_iterable(half)) for half in (parts[:middle], parts[middle:]) if half]

@@ -59,7 +59,13 @@ class Pool:
             try:
                 self._run(job)
             finally:
-                self.finished.append(self.running.pop(id(job)))
+                self._finish(self.running.pop(id(job)))
+
+    def _finish(self, job: Job) -> None:
+        follower = job.streak and job.streak.after(job)
+        self.finished.append(job)
+        if follower:
+            self.waiting.append(follower)
 
     def fence(self, job: Job) -> bool:
         """Disown a job's thread, which cannot be stopped, and put another in its place. False if the job has ended."""
@@ -145,7 +151,10 @@ class Pool:
                     with self._guard:
                         del self.fenced[key]
                     return
-                finished.append(job)
+                if job.streak:
+                    self._finish(job)
+                else:
+                    finished.append(job)
             if not waiting:
                 self._on_drained()
             with self._guard:

@@ -23,6 +23,7 @@ from bpmn_schedule.storage import expiries, firings, gates, instances, schedules
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker.job import Effects, Job, Outcome, WorkerDied
+from bpmn_schedule.worker.order import in_order
 from bpmn_schedule.worker.replay import ReplayUnit
 
 _CUT_SHORT = (Outcome.INTERRUPTED, Outcome.CRASHED)
@@ -35,7 +36,7 @@ def settle(runtime: Runtime, tx: Transaction, jobs: Sequence[Job]) -> list[Firin
     plain: dict[str, list[FiringRecord]] = {}
     others = []
     for job in jobs:
-        if job.outcome is Outcome.DONE and not job.effects and not job.instance and job.shape != AFTER_OUTCOME:
+        if job.outcome is Outcome.DONE and not job.effects and not job.instance and _stands_alone(job):
             plain.setdefault(job.firing.lease or "", []).append(job.firing)
         else:
             others.append(job)
@@ -51,6 +52,10 @@ def settle(runtime: Runtime, tx: Transaction, jobs: Sequence[Job]) -> list[Firin
             announce_completed(runtime, tx, finished)
         settled += done
     return settled
+
+
+def _stands_alone(job: Job) -> bool:
+    return job.shape != AFTER_OUTCOME and (job.streak is None or job.streak.size == 1)
 
 
 def _by_lease(jobs: Iterable[Job]) -> dict[str, list[str]]:
@@ -82,11 +87,11 @@ class _Settlement:
         jobs = [self._unless_misguessed(job) for job in jobs]
         locked = self._lock(jobs)
         held = {(token, id) for token, ids in _by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
+        jobs = in_order(tx, [job for job in jobs if (job.firing.lease, job.firing.id) in held])
         settled = [
             (job, self._settle(job, locked.get(job.firing.instance_id or "")))
             # Successes go first: one may pause or cancel the schedule of a firing that is being put back.
             for job in sorted(jobs, key=lambda job: job.outcome is not Outcome.DONE)
-            if (job.firing.lease, job.firing.id) in held
         ]
         records = [record for _, record in settled]
         ended = [record for record in records if record.ended_at is not None]
@@ -284,7 +289,7 @@ def _deferred(job: Job) -> DeferredClient | None:
 
 
 def _needs_schedule(job: Job) -> bool:
-    if job.outcome is not Outcome.DONE or job.shape == AFTER_OUTCOME:
+    if job.outcome is not Outcome.DONE or not _stands_alone(job):
         return True
     return job.effects is not None and (job.effects.memory is not None or job.effects.next_time is not None)
 

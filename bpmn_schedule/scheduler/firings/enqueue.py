@@ -61,7 +61,8 @@ class Recorder:
         starts = {id for id, record in previous.items() if record.kind == START and _waits_for_instance(record)}
         open = instances.lock_open_started_by(self._tx, starts)
         unfinished = firings.lock_unfinished(self._tx, previous)
-        found: dict[str | None, bool] = {firing.id: firing.started_at is not None for firing in unfinished}
+        # One that was claimed along with its blocker may not have had its turn.
+        found: dict[str | None, bool] = {f.id: f.started_at is not None and not f.blocker for f in unfinished}
         self._retried = {firing.id for firing in unfinished if firing.kind == TASK and firing.failures}
         # A start can be admitted and settled between the two locks, which are taken in this order to avoid deadlock.
         open |= instances.lock_open_started_by(self._tx, starts - open - found.keys())
