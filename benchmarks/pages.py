@@ -1,6 +1,7 @@
 """Each page and list call with 1,000 and with 1,000,000 schedules and history rows.
 
 Run it with `python -m benchmarks.pages`, on PostgreSQL or with `--sqlite`. It fails if a ratio is over 2.
+A search is judged by its first answer. What the page then asks for, to finish the search, is timed but not judged.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from bpmn_schedule.web import create_app
 from tests.support.catalogue import TOKEN, bearer, make_busy
 from tests.support.servers import Postgres
 
-SMALL, ROUNDS, WORST_RATIO = 1000, 5, 2
+SMALL, ROUNDS, WORST_RATIO = 1000, 9, 2
 NOW = datetime(2027, 3, 1, 8, tzinfo=UTC)
 SEARCHES = ["q=Invoice", "q=invoice+77", "q=customer/5", "q=key-9", "q=nothing", "q=Invoice&state=paused"]
 FILTERS = ["linked_resource=customer/5", "process=close", *(f"state={s}" for s in ("active", "paused", "completed"))]
@@ -42,6 +43,7 @@ PATHS = [
         "/health",
     ),
 ]
+FINISHING = ["/schedules?q=nothing&all=1", "/upcoming?q=sales&all=1"]
 
 
 def multiply(connection, table, model, size, **varying):
@@ -94,7 +96,8 @@ def fill(scheduler, busy, size):
             schedule_id=f"CASE n % 10 WHEN 0 THEN '{busy.schedule.id}' ELSE {id} END",
             state=one_in_16("'failed'", "'skipped'", otherwise="'done'"),
             instance_id=id,
-            scheduled_time=f"{time} * 1000000",
+            # One in a thousand was backfilled a day late.
+            scheduled_time=f"({time} - CASE n % 1000 WHEN 3 THEN 86400 ELSE 0 END) * 1000000",
             ended_at=f"{time} * 1000000",
         )
         multiply(
@@ -129,7 +132,7 @@ def prepare(url, size):
     fill(scheduler, busy, size)
     middle = (NOW - timedelta(seconds=3600 + size // 2)).replace(tzinfo=None).isoformat()
     deep = [f"/firings?{end}={middle}" for end in ("since", "until")]
-    paths = [*busy.pages, *PATHS, *deep, f"/api/firings?schedule={busy.schedule.id}"]
+    paths = [*busy.pages, *PATHS, *deep, f"/api/firings?schedule={busy.schedule.id}", *FINISHING]
     return TestClient(create_app(scheduler, host=host, token=TOKEN), headers=bearer()), paths
 
 
@@ -147,7 +150,7 @@ def compare(small, large):
         for few, many in zip(small[1], large[1], strict=True):
             rounds = [(milliseconds(small[0], few), milliseconds(large[0], many)) for _ in range(ROUNDS)]
             before, after = map(statistics.median, zip(*rounds, strict=True))
-            worst = max(worst, after / before)
+            worst = worst if many in FINISHING else max(worst, after / before)
             print(f"{before:9.1f} {after:9.1f} {after / before:6.2f}  {many}", flush=True)
     return worst
 

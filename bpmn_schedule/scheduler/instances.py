@@ -83,13 +83,17 @@ class Instances:
         key: str | None = None,
         size: int = 50,
         cursor: str | None = None,
+        quick: bool = False,
     ) -> Slice[Instance]:
-        """One page: the instance with this id, or else those with this business key, then those whose key has it."""
+        """One page: the instance with this id, or else those with this business key, then those whose key has it.
+
+        `quick` is as in `Scheduler.search`.
+        """
         if not text.strip():
             return newest_page(self.list, size, cursor, process=process, state=state, key=key)
         exact = {"process": read_optional_name(process or None, "process"), "key": read_optional_name(key, "key")}
         return search.instances(
-            self._runtime, text, exact | {"state": read_state(state) if state else None}, size, cursor
+            self._runtime, text, exact | {"state": read_state(state) if state else None}, size, cursor, quick
         )
 
     def note(self, id: str, what: str, *, by: str, connection: "Joinable | None" = None) -> None:

@@ -317,12 +317,22 @@ class Scheduler(ScheduleClient):
         return paged(self._runtime.database, fetch, limit, after, newest_first, connection)
 
     def search(
-        self, text: str, *, state: str | None = None, size: int = 50, cursor: str | None = None, **filters: str | None
+        self,
+        text: str,
+        *,
+        state: str | None = None,
+        size: int = 50,
+        cursor: str | None = None,
+        quick: bool = False,
+        **filters: str | None,
     ) -> Slice[Schedule]:
-        """One page of the schedules that mention `text` and match the filters of `schedules`, newest first."""
+        """One page of the schedules that mention `text` and match the filters of `schedules`, exact matches first.
+
+        With `quick` it reads a bounded number of rows, and so may give a short page that is marked `unfinished`.
+        """
         if not text.strip():
             return newest_page(self.schedules, size, cursor, state=state, **filters)
-        return search.schedules(self._runtime, text, state, filters, size, cursor)
+        return search.schedules(self._runtime, text, state, filters, size, cursor, quick)
 
     def tasks(self) -> list[TaskSummary]:
         """Totals for each task that has schedules or history. It reads all of both, so it is not for a probe."""
@@ -390,7 +400,7 @@ class Scheduler(ScheduleClient):
 
     def why(self, firing: Firing | str) -> Why:
         id = _firing_id(firing)
-        return self._runtime.database.read(lambda tx: why.explain(self._runtime, tx, firings.find(tx, id)))
+        return self._runtime.database.read(lambda tx: why.explain(self._runtime, tx, firings.find(tx, id), None))
 
     def retry(self, firing: Firing | str, *, connection: "Joinable | None" = None) -> Firing:
         """Queue a failed firing again, or end a waiting one's back-off."""

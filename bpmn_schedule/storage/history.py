@@ -1,23 +1,31 @@
-"""Firings in the order of their scheduled time, without the index on it that would slow every firing.
+"""Firings in the order of their scheduled time, without the index on it that would slow every task.
 
 A firing is never stored before its time, and its id begins with the moment at which it was stored. So whatever was
-scheduled for some time or later has an id from that time on, and only that end of the table is read.
+scheduled for some time or later has an id from that time on. Whatever was scheduled for an earlier time has an id from
+before it or soon after, unless it is in the small index of those that were stored late.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from sqlalchemy import tuple_
+from sqlalchemy import ColumnElement, Select, literal_column, select, tuple_
 
-from bpmn_schedule.model.firing import FiringRecord
+from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.ids import id_floor
-from bpmn_schedule.storage import firings
-from bpmn_schedule.storage.listings import firings_matching, of_process
-from bpmn_schedule.storage.tables import firing
+from bpmn_schedule.storage import firings, shelves
+from bpmn_schedule.storage.dialects import MARIADB, Among
+from bpmn_schedule.storage.listings import firings_matching
+from bpmn_schedule.storage.tables import LATE_AFTER_MS, STORED_LATE, firing
 from bpmn_schedule.storage.transaction import Transaction
 
 _TIME = firing.c.scheduled_time
+_LATEST_FIRST = _TIME.desc(), firing.c.id.desc()
 # Looking this far past a page steps over a few backfilled firings, whose early times would bound nothing.
 _SPARE = 200
+
+# A scheduled time and an id.
+_Place = tuple[int, str]
+_Places = Select[*tuple[Any, ...]]
 
 
 class HistoryFilter(NamedTuple):
@@ -29,25 +37,55 @@ class HistoryFilter(NamedTuple):
     columns: dict[str, str | None]
 
 
-def latest(tx: Transaction, wanted: HistoryFilter, before: tuple[int, str] | None, size: int) -> list[FiringRecord]:
+def latest(tx: Transaction, wanted: HistoryFilter, before: _Place | None, size: int) -> list[FiringRecord]:
     rows, parameters = firings_matching(tx, wanted.state, deliveries=wanted.deliveries, **wanted.columns)
-    if wanted.process:
-        rows = rows.where(of_process(wanted.process))
-    if wanted.since is not None:
-        rows = rows.where(wanted.since <= _TIME, firing.c.id >= id_floor(wanted.since))
-    if wanted.until is not None:
-        rows = rows.where(wanted.until >= _TIME)
-    if before:
-        rows = rows.where(tuple_(_TIME, firing.c.id) < before)
     places = rows.with_only_columns(_TIME, firing.c.id)
-    sample = places.order_by(firing.c.id.desc()).limit(size + _SPARE)
-    if (top := before[0] if before else wanted.until) is not None:
-        sample = sample.where(firing.c.id < id_floor(top + 1000))
-    found = sorted(map(tuple, tx.execute(sample, parameters)), reverse=True)
-    if top is not None or len(found) == size + _SPARE:
-        if len(found) >= size:
-            time = found[size - 1][0]
-            places = places.where(time <= _TIME, firing.c.id >= id_floor(time))
-        found = list(map(tuple, tx.execute(places.order_by(_TIME.desc(), firing.c.id.desc()).limit(size), parameters)))
-    records = firings.fetch(tx, [id for _, id in found[:size]])
+    if wanted.since is not None:
+        places = places.where(wanted.since <= _TIME)
+    if wanted.until is not None:
+        places = places.where(wanted.until >= _TIME)
+    if before:
+        places = places.where(tuple_(_TIME, firing.c.id) < before)
+
+    def read(statement: _Places) -> list[_Place]:
+        return [(time, id) for time, id in tx.execute(statement, parameters)]
+
+    narrow = any(wanted.columns.values()) or wanted.state == FiringState.RUNNING
+    if wanted.process and not narrow and tx.family != MARIADB:
+        # Each of these is a stretch of an index, already in order.
+        places = places.where(*shelves.not_tasks(tx.family)).order_by(firing.c.shelf.desc(), *_LATEST_FIRST).limit(size)
+        stretches = shelves.of_process(tx, wanted.process, wanted.state)
+        found = [
+            place
+            for shelf, lane in stretches
+            for place in read(places.where(firing.c.shelf == shelf, firing.c.lane == lane))
+        ]
+    else:
+        if wanted.process:
+            places = places.where(Among(firing.c.lane, "lanes"))
+            parameters["lanes"] = {each.lane for each in shelves.of_process(tx, wanted.process, wanted.state)}
+        found = _by_id(read, tx.family, places, wanted.since, before[0] if before else wanted.until, size)
+    records = firings.fetch(tx, [id for _, id in sorted(set(found), reverse=True)[:size]])
     return sorted(records, key=lambda record: (record.scheduled_time, record.id), reverse=True)
+
+
+def _by_id(
+    read: Callable[[_Places], list[_Place]], family: str, places: _Places, since: int | None, top: int | None, size: int
+) -> list[_Place]:
+    """A sample of the last ids gives a time below which nothing can be on the page, and so a range of ids to sort."""
+
+    def from_time(time: int | None) -> _Places:
+        return places if time is None else places.where(time <= _TIME, firing.c.id >= id_floor(time))
+
+    sample = from_time(since).order_by(firing.c.id.desc()).limit(size + _SPARE)
+    found = read(sample if top is None else sample.where(firing.c.id < id_floor(top + 1000)))
+    if top is None and len(found) < size + _SPARE:
+        return found
+    bottom = sorted(found)[-size][0] if len(found) >= size else since
+    ordered = from_time(bottom).order_by(*_LATEST_FIRST).limit(size)
+    if top is None or family not in STORED_LATE:
+        return read(ordered)
+    is_late: ColumnElement[bool] = literal_column(STORED_LATE[family])
+    late = select(firing.c.id).where(is_late, _TIME.between(bottom or -(2**62), top)).correlate(None)
+    punctual = ordered.where(firing.c.id < id_floor(top + (LATE_AFTER_MS + 1) * 1000))
+    return read(punctual) + read(places.where(firing.c.id.in_(late)).order_by(*_LATEST_FIRST).limit(size))

@@ -150,7 +150,7 @@ def dissolve(tx: Transaction, route: str) -> None:
     tx.execute(line.delete().where(line.c.route == route))
 
 
-def count_ahead(tx: Transaction, record: FiringRecord, value: str) -> int:
+def count_ahead(tx: Transaction, record: FiringRecord, value: str, most: int | None) -> int:
     """How many firings with this value will be admitted before this one."""
     own, ahead = read_lane(record.lane), 0
     for id, lane in tx.execute(_OF_VALUES.add_columns(line.c.lane), {"of": own.route, "values": [value]}).all():
@@ -158,7 +158,7 @@ def count_ahead(tx: Transaction, record: FiringRecord, value: str) -> int:
         if lane == record.lane:
             rivals = rivals.where(tuple_(held.c.time, held.c.id) < (record.scheduled_time, record.id))
         if read_lane(lane).priority >= own.priority:
-            ahead += count_rows(tx, rivals, None)
+            ahead += count_rows(tx, rivals, most)
     return ahead
 
 

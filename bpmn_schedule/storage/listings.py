@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, null, or_, select, true
+from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, null, select, true
 
-from bpmn_schedule.model.action import START, TASK
+from bpmn_schedule.model.action import TASK
 from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.instance import STARTING, InstanceRecord
 from bpmn_schedule.model.schedule import ScheduleRecord, ScheduleState
@@ -22,6 +22,9 @@ from bpmn_schedule.storage.transaction import Transaction
 _ITS_OWN = firing.c.schedule_id == schedule.c.id, firing.c.parent_id.is_(None)
 _RUNNING = select(firing.c.id).where(firing.c.id == schedule.c.last_firing, firing.c.ended_at.is_(None))
 _WAITING = select(firing.c.id).where(firings.IS_WAITING, *_ITS_OWN).limit(1)
+_HAVE_WAITING = (
+    select(firing.c.schedule_id).where(firings.IS_WAITING, firing.c.schedule_id.is_not(None), _ITS_OWN[1]).distinct()
+)
 # PostgreSQL takes a bare IS NULL to be rare, and would then test every completed schedule before sorting them.
 FIRINGS_ENDED: Final = case(
     (and_(_RUNNING.scalar_subquery().is_(None), _WAITING.scalar_subquery().is_(None)), true()), else_=false()
@@ -64,8 +67,13 @@ def schedule_page(
     if state == ScheduleState.COMPLETED:
         return records(page.of(spent.where(FIRINGS_ENDED), schedule.c.id))
     found = records(page.of(matching.where(schedule.c.state == ScheduleState.ACTIVE), schedule.c.id))
-    ids = spent.join(firing, _ITS_OWN[0]).where(_ITS_OWN[1]).with_only_columns(firing.c.schedule_id)
-    waiting_ids = tx.execute(page.of(ids.where(firings.IS_WAITING).distinct(), firing.c.schedule_id)).scalars().all()
+    waiting = _HAVE_WAITING
+    if len(found) == page.size:
+        # Nothing beyond the last of a full page can be on it, however long the queue.
+        last = found[-1].id
+        waiting = waiting.where(firing.c.schedule_id > last if page.newest_first else firing.c.schedule_id < last)
+    is_spent = spent.with_only_columns(schedule.c.id).where(_ITS_OWN[0]).correlate(firing).scalar_subquery()
+    waiting_ids = tx.execute(page.of(waiting.where(is_spent.is_not(None)), firing.c.schedule_id)).scalars().all()
     if running_ids := _with_running_firing(tx):
         found += records(page.of(spent.where(Among(schedule.c.id, "ids")), schedule.c.id), ids=running_ids)
     return page.merge(found + schedules.fetch(tx, waiting_ids))
@@ -76,14 +84,6 @@ def _with_running_firing(tx: Transaction) -> set[str]:
         Among(firing.c.id, "ids"), firing.c.state == FiringState.RUNNING, _ITS_OWN[1]
     )
     return set(tx.execute(running, {"ids": leases.leased_firings(tx)}).scalars()) - {None}
-
-
-def of_process(process: str) -> ColumnElement[bool]:
-    """Its starts, and all that is for its instances."""
-    its_instance = select(instance.c.process).where(instance.c.id == firing.c.instance_id).scalar_subquery()
-    # An instance's work is in its process's lane. That is quick to test, and spares most rows the look-up.
-    for_instance = and_(firing.c.lane.endswith(process, autoescape=True), its_instance == process)
-    return or_(and_(firing.c.kind == START, firing.c.target == process), for_instance)
 
 
 def firings_matching(
@@ -139,7 +139,7 @@ def count_schedules(tx: Transaction, state: str, most: int | None = None) -> int
     if state != ScheduleState.ACTIVE or count == most:
         return count
     spent = select(schedule.c.id).where(schedule.c.state == ScheduleState.COMPLETED)
-    waiting = select(firing.c.schedule_id).where(firings.IS_WAITING, _ITS_OWN[1]).distinct().subquery()
+    waiting = _HAVE_WAITING.subquery()
     its_state = select(schedule.c.state).where(schedule.c.id == waiting.c.schedule_id).scalar_subquery()
     ids = set(tx.execute(select(waiting).where(its_state == ScheduleState.COMPLETED).limit(most)).scalars())
     if running := _with_running_firing(tx):

@@ -4,20 +4,22 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, func, literal_column, or_, select, union_all
+from sqlalchemy import ColumnElement, Select, and_, func, or_, select, union_all
 
 from bpmn_schedule.model.action import EVENT, TASK
 from bpmn_schedule.model.firing import FiringRecord, FiringState, Reason
-from bpmn_schedule.model.ids import id_floor
+from bpmn_schedule.model.ids import id_floor, made_by
 from bpmn_schedule.model.instance import InstanceState
 from bpmn_schedule.model.schedule import ONE_OFF
-from bpmn_schedule.storage import firings, leases
-from bpmn_schedule.storage.dialects import SQLITE, Among
+from bpmn_schedule.storage import firings, leases, shelves
+from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, instance, schedule
 from bpmn_schedule.storage.transaction import Transaction
 
-# So many of the newest skips and merges are looked at, and so many firings that wait behind another.
+# So many firings that wait for a catch, or behind another, are looked at.
 _MOST_READ = 10_000
+# So many of the newest skips, and of the newest merges, are counted.
+_MOST_GAPS = 2000
 # So many failed firings of each lane are counted, beyond those that are listed.
 _MOST_COUNTED = 1000
 
@@ -77,9 +79,7 @@ def failed(tx: Transaction, most: int, instance_id: str | None) -> list[Sample]:
 
 def _failed_by_lane(tx: Transaction, most: int) -> list[list[str]]:
     """The oldest ids of each lane. The rest of a long lane is stepped over, so it neither slows nor hides another."""
-    # Spelled as in the partial index, which is otherwise not used.
-    shelf: ColumnElement[str] = literal_column("'failed'")
-    on_shelf = firing.c.shelf.is_(shelf) if tx.family == SQLITE else firing.c.shelf == shelf
+    on_shelf = shelves.gone_wrong(tx.family, FiringState.FAILED)
     first = select(firing.c.lane, firing.c.id).where(on_shelf, ~SUPERSEDED).order_by(firing.c.lane, firing.c.id)
     lanes: list[list[str]] = []
     after = ""
@@ -123,11 +123,15 @@ def _first_in(tx: Transaction, lane: str) -> Sequence[Any]:
 
 def uncaught(tx: Transaction, most: int, instance_id: str | None, before: int) -> list[Sample]:
     """Events that were sent before that time to an instance which has not yet reached a catch for them."""
-    old = select(firing.c.id).where(firing.c.shelf == FiringState.WAITING.value, firing.c.id < id_floor(max(before, 0)))
-    oldest = old.where(*_of(instance_id)).order_by(firing.c.id).limit(_MOST_READ).subquery()
+    old = select(firing.c.id).where(firings.IS_WAITING, *_of(instance_id))
+    if not instance_id:
+        if not (lanes := shelves.with_waiting_deliveries(tx)):
+            return []
+        old = old.where(firing.c.lane.in_(lanes), *shelves.not_tasks(tx.family), firing.c.scheduled_time < before)
+    oldest = old.order_by(firing.c.lane, firing.c.scheduled_time).limit(_MOST_READ).subquery()
     declined = and_(firing.c.retry_at.is_not(None), firing.c.error.is_(None))
     waiting = firing.c.kind == EVENT, ~firing.c.paused, or_(firing.c.awaiting_catch, declined)
-    return _samples(tx, most, firing.c.id == oldest.c.id, *waiting)
+    return _samples(tx, most, firing.c.id == oldest.c.id, oldest.c.id < id_floor(before), *waiting)
 
 
 def running(tx: Transaction, most: int, instance_id: str | None, failures: int, before: int) -> list[Sample]:
@@ -163,17 +167,36 @@ class Gap(NamedTuple):
     schedules: int
     schedule_id: str
     recorded: int
+    # There may be more, further back than was counted.
+    capped: bool
 
 
 def gaps(tx: Transaction, since: int) -> list[Gap]:
-    names = "lane", "target", "schedule_id", "skip_reason", "missed", "ended_at", "merged_at"
-    columns = select(*(firing.c[name] for name in names)).limit(_MOST_READ)
-    skip = columns.where(firing.c.shelf == FiringState.SKIPPED.value).order_by(firing.c.id.desc()).subquery().c
-    merge = columns.where(firing.c.merged_at >= since).order_by(firing.c.merged_at.desc()).subquery().c
-    skipped = _gaps(skip, skip.missed + 1, skip.ended_at)
-    skipped = skipped.where(skip.skip_reason != Reason.NOT_WAITING.value, skip.ended_at >= since)
-    rows = [*tx.execute(skipped), *tx.execute(_gaps(merge, merge.missed, merge.merged_at))]
-    return [Gap(lane, target, reason, int(times), *rest) for lane, target, reason, times, *rest in rows]
+    """A lane whose skips are all too far back to be counted still has its last one, so that none hides another."""
+    names = "id", "lane", "target", "schedule_id", "skip_reason", "missed", "ended_at", "merged_at"
+    columns = select(*firing.c[names])
+    skips = columns.where(firing.c.shelf == FiringState.SKIPPED.value).order_by(firing.c.id.desc())
+    merges = columns.where(firing.c.merged_at >= since).order_by(firing.c.merged_at.desc())
+    edges = (
+        rows.with_only_columns(firing.c.id).offset(_MOST_GAPS).limit(1).scalar_subquery() for rows in (skips, merges)
+    )
+    more_skips, more_merges = tx.execute(select(*edges)).one()
+
+    def counted(rows: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+        skip = rows.subquery().c
+        reported = skip.skip_reason != Reason.NOT_WAITING.value, skip.ended_at >= since
+        return _gaps(skip, skip.missed + 1, skip.ended_at).where(*reported)
+
+    skipped, merge = list(tx.execute(counted(skips.limit(_MOST_GAPS)))), merges.limit(_MOST_GAPS).subquery().c
+    if more_skips:
+        seen, last = {row[:3] for row in skipped}, counted(columns.where(Among(firing.c.id, "ids")))
+        skipped += [row for row in tx.execute(last, {"ids": shelves.last_skips(tx)}) if row[:3] not in seen]
+    merged = tx.execute(_gaps(merge, merge.missed, merge.merged_at))
+    return [
+        Gap(lane, target, reason, int(times), schedules, schedule_id, recorded, bool(more))
+        for rows, more in ((skipped, more_skips and made_by(more_skips) >= since), (merged, more_merges))
+        for lane, target, reason, times, schedules, schedule_id, recorded in rows
+    ]
 
 
 def _gaps(row: Any, times: ColumnElement[int], recorded: ColumnElement[int]) -> Select[*tuple[Any, ...]]:

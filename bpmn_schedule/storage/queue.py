@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import Final
 
-from sqlalchemy import and_, or_, select, tuple_
+from sqlalchemy import ColumnElement, and_, or_, select, tuple_
 
-from bpmn_schedule.model.action import START
-from bpmn_schedule.model.firing import FiringRecord
-from bpmn_schedule.storage import firings
+from bpmn_schedule.model.action import EVENT, START, SUBSCRIBER
+from bpmn_schedule.model.firing import FiringRecord, FiringState
+from bpmn_schedule.storage import firings, shelves
 from bpmn_schedule.storage.dialects import Among
-from bpmn_schedule.storage.listings import Page, count_rows, of_process
+from bpmn_schedule.storage.listings import Page, count_rows
 from bpmn_schedule.storage.tables import firing
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -23,6 +23,7 @@ IN_LINE: Final = and_(
 )
 # One that is held in its value's line has no place in the order of the lanes.
 _IN_LANES = and_(IN_LINE, ~firing.c.awaiting_catch)
+_FEW = 1000
 _PLACE = (firing.c.scheduled_time, firing.c.id)
 _FOLLOWERS = firings.SELECT.where(
     firing.c.blocker.is_not(None), ~firing.c.paused, ~firing.c.overlapping, Among(firing.c.lane, "lanes")
@@ -43,22 +44,55 @@ def lane_page(tx: Transaction, lane: str, after: tuple[int, str] | None, size: i
     return list(starmap(FiringRecord, tx.execute(statement.order_by(firing.c.scheduled_time, firing.c.id).limit(size))))
 
 
-def count_ahead(tx: Transaction, record: FiringRecord, higher: Collection[str], level: Collection[str]) -> int:
-    """How many starts will be admitted before this one, given the lanes of higher and of equal priority."""
-    rivals = select(firing.c.id).where(IN_LINE, Among(firing.c.lane, "lanes"))
-    earlier = rivals.where(tuple_(firing.c.scheduled_time, firing.c.id) < (record.scheduled_time, record.id))
-    return (count_rows(tx, rivals, None, lanes=higher) if higher else 0) + count_rows(tx, earlier, None, lanes=level)
+def count_ahead(
+    tx: Transaction, record: FiringRecord, higher: Collection[str], level: Collection[str], most: int | None
+) -> int:
+    """How many will be admitted before this one, given the lanes of higher and of equal priority."""
+    indexed = shelves.not_tasks(tx.family) if record.kind == START else []
+    rivals = select(firing.c.id).where(IN_LINE, Among(firing.c.lane, "lanes"), *indexed)
+    earlier = rivals.where(tuple_(*_PLACE) < (record.scheduled_time, record.id))
+    return (count_rows(tx, rivals, most, lanes=higher) if higher else 0) + count_rows(tx, earlier, most, lanes=level)
 
 
 def out_of_line(tx: Transaction, lanes: Sequence[str], process: str | None, page: Page) -> list[FiringRecord]:
     """The waiting firings that have no place in the line of any of these lanes."""
     elsewhere = [~and_(_IN_LANES, Among(firing.c.lane, "lanes"))] if lanes else []
-    statement = firings.SELECT.where(firings.IS_WAITING, *elsewhere, *([of_process(process)] if process else []))
-    return list(starmap(FiringRecord, tx.execute(page.of(statement, firing.c.id), {"lanes": lanes})))
+    if process is None:
+        return _waiting(tx, page, *elsewhere, lanes=lanes)
+    within = [each.lane for each in shelves.of_process(tx, process, FiringState.WAITING)]
+    return _waiting_among(tx, page, _waits_in(tx, within), *elsewhere, lanes=lanes) if within else []
 
 
-def starts_in_line(tx: Transaction, lanes: Collection[str], most: int) -> list[FiringRecord]:
-    """Starts that have a place in the queue, in no order, each with only the fields that decide its place."""
+def troubled(tx: Transaction, trouble: str, page: Page) -> list[FiringRecord]:
+    if trouble == "retrying":
+        return _waiting_among(tx, page, firing.c.retry_at.is_not(None), firing.c.error.is_not(None))
+    within = shelves.with_waiting_deliveries(tx)
+    return _waiting_among(tx, page, _waits_in(tx, within), firing.c.kind.in_([EVENT, SUBSCRIBER])) if within else []
+
+
+def _waits_in(tx: Transaction, lanes: list[str]) -> ColumnElement[bool]:
+    return and_(firings.IS_WAITING, firing.c.lane.in_(lanes), *shelves.not_tasks(tx.family))
+
+
+def _waiting_among(
+    tx: Transaction, page: Page, indexed: ColumnElement[bool], *where: ColumnElement[bool], **parameters: object
+) -> list[FiringRecord]:
+    """A few are taken from their own index and sorted. Many are soon met by reading the queue in its order."""
+    ids = tx.execute(select(firing.c.id).where(indexed).limit(_FEW + 1)).scalars().all()
+    return _waiting(tx, page, indexed if len(ids) > _FEW else Among(firing.c.id, "ids"), *where, ids=ids, **parameters)
+
+
+def _waiting(tx: Transaction, page: Page, *where: ColumnElement[bool], **parameters: object) -> list[FiringRecord]:
+    statement = page.of(firings.SELECT.where(firings.IS_WAITING, *where), firing.c.id)
+    return list(starmap(FiringRecord, tx.execute(statement, parameters)))
+
+
+def starts_in_line(tx: Transaction, lanes: Collection[str], most: int) -> list[FiringRecord] | None:
+    """Starts that have a place in the queue, in no order, with only the fields that decide it. None if over `most`."""
     columns = (firing.c[name] for name in ("id", "schedule_id", "kind", "target", "scheduled_time", "lane"))
-    statement = select(*columns).where(IN_LINE, firing.c.kind == START, Among(firing.c.lane, "lanes"))
-    return [FiringRecord(**row) for row in tx.execute(statement.limit(most), {"lanes": lanes}).mappings()]
+    statement = select(*columns).where(
+        IN_LINE, firing.c.kind == START, Among(firing.c.lane, "lanes"), *shelves.not_tasks(tx.family)
+    )
+    if count_rows(tx, statement.with_only_columns(firing.c.id), most + 1, lanes=lanes) > most:
+        return None
+    return [FiringRecord(**row) for row in tx.execute(statement, {"lanes": lanes}).mappings()]

@@ -168,12 +168,13 @@ _index(firing, "parent_id", "id")
 _index(firing, "blocker")
 _index(firing, "retry_at")
 _index(firing, "merged_at")
-# Only failed rows enter it. With `=`, SQLite would compile every statement that binds a shelf anew at each use.
+# Only failed and skipped rows enter it.
+# With `=`, SQLite would compile every statement that binds a shelf anew at each use.
 Index(
     f"{firing.name}_shelf_lane",
     *firing.c["shelf", "lane", "id"],
-    postgresql_where=text("shelf = 'failed'"),
-    sqlite_where=text("shelf IS 'failed'"),
+    postgresql_where=text("shelf IN ('failed', 'skipped')"),
+    sqlite_where=text("shelf IS 'failed' OR shelf IS 'skipped'"),
 )
 
 

@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 
 from bpmn_schedule import Cron, Event, Simple, StartProcess, Task
-from bpmn_schedule.scheduler.reports import upcoming
-from bpmn_schedule.storage import history
+from bpmn_schedule.scheduler.reports import search, upcoming, why
+from bpmn_schedule.storage import history, problems, queue
+from bpmn_schedule.storage import search as stored_search
 from tests.support import bpmn
 from tests.web.test_api import everywhere, walk
 
@@ -32,6 +33,89 @@ def test_exact_matches_come_first(client, scheduler, host, waiting):
     assert found(client, "instances", q="inv-7", limit=1) == [ids[0], ids[2], ids[1]]
     assert found(client, "instances", q=f" {ids[4]} ") == [ids[4]]
     assert found(client, "instances", q="inv", state="failed") == []
+
+
+@pytest.fixture
+def short_pieces(monkeypatch):
+    monkeypatch.setattr(stored_search, "NEWEST", 3)
+    monkeypatch.setattr(search, "_FIRST_PIECE", 2)
+    monkeypatch.setattr(search, "_LATER_PIECE", 3)
+    stored_search._probe.cache_clear()
+    yield
+    stored_search._probe.cache_clear()
+
+
+@everywhere
+def test_a_search_in_pieces_finds_each_match_once_and_says_when_it_is_unfinished(client, scheduler, short_pieces):
+    dice, words = random.Random(2), ["tax", "Tax", "TAX 1", "tax 2", "tax 2", "a tax", "aTaX", "fee", "t_x", None]
+    for number in range(40):
+        name, resource = dice.choices(words, k=2)
+        key = f"{dice.choice(words)}{number}" if number % 3 else None
+        made = scheduler.create(Cron("0 6 * * *"), Task("a"), name=name, linked_resource=resource, key=key)
+        if number % 2:
+            scheduler.pause(made)
+    for text, state, limit in [("tax", None, 4), ("tax", "paused", 50), ("TAX 2", "active", 1), ("t_x", None, 50)]:
+        fields = {
+            s.id: [str(each).lower() for each in (s.name, s.linked_resource, s.key)]
+            for s in scheduler.schedules(state=state)
+        }
+        ids = found(client, "schedules", q=text, limit=limit, **({"state": state} if state else {}))
+        assert sorted(ids) == [id for id, texts in fields.items() if any(text.lower() in each for each in texts)] != []
+        exact = [text.lower() in fields[id] for id in ids]
+        assert exact == sorted(exact, reverse=True)
+        assert [each.id for each in scheduler.search(text, state=state).items] == ids
+    first = client.get("/api/schedules?q=nothing").json()
+    assert (first["items"], first["unfinished"], bool(first["next"])) == ([], True, True)
+
+
+def test_the_first_answer_has_old_beginnings_and_the_page_does_not_pass_for_complete(client, scheduler, short_pieces):
+    for name in ("Old payroll", "Payroll Italy", "a", "b", "c", "d"):
+        scheduler.create(Cron("0 6 * * *"), Task("t"), name=name)
+    for path in ("/schedules", "/upcoming"):
+        first, whole = (client.get(f"{path}?q=payroll{more}").text for more in ("", "&all=1"))
+        assert [text in first for text in ("Payroll Italy", "Old payroll", "Still searching")] == [True, False, True]
+        assert [text in whole for text in ("Payroll Italy", "Old payroll", "Still searching")] == [True, True, False]
+        assert "No schedule" not in client.get(f"{path}?q=old+pay+day").text
+        assert "No schedule" in client.get(f"{path}?q=old+pay+day&all=1").text
+
+
+@everywhere
+@pytest.mark.parametrize("few", [0, 1000])
+def test_the_queue_is_filtered_alike_whether_few_or_many_match(client, scheduler, busy, monkeypatch, few):
+    monkeypatch.setattr(queue, "_FEW", few)
+    waiting = list(scheduler.firings(state="waiting"))
+    for path, expected in [
+        ("queue?process=dunning", [each.id for each in waiting if each.instance_id == busy.instance.id]),
+        ("queue/undelivered", [each.id for each in waiting if each.kind == "event"]),
+        ("queue/retrying", [each.id for each in waiting if each.retry_at and each.error]),
+    ]:
+        assert [each["id"] for each in client.get(f"/api/{path}").json()["items"]] == expected != []
+
+
+def test_a_firings_page_says_when_it_stopped_counting(client, scheduler, worker, waiting, monkeypatch):
+    monkeypatch.setattr(why.explain, "__defaults__", (2,))
+    scheduler.set_limit(0)
+    for _ in range(4):
+        scheduler.create(Simple(), StartProcess("close"))
+    worker.run_due()
+    _, second, _, last = scheduler.queue()
+    assert "It is number 2 in the queue" in client.get(f"/firings/{second.id}").text
+    assert "At least 2 are ahead of it" in client.get(f"/firings/{last.id}").text
+    assert client.get(f"/api/firings/{last.id}").json()["position"] == 4
+
+
+@everywhere
+def test_many_skips_of_one_task_do_not_hide_anothers(scheduler, worker, clock, monkeypatch):
+    monkeypatch.setattr(problems, "_MOST_GAPS", 2)
+    for names in ("a", "bbb"):
+        for name in names:
+            scheduler.create(Simple(start_time=clock.now() + timedelta(hours=1)), Task(name), misfire="skip")
+        scheduler.task(name)(lambda firing: None)
+        clock.advance(timedelta(hours=3))
+        worker.run_due()
+    causes = {each.name: each.cause for each in scheduler.problems()}
+    assert "at least 1 time of" in causes["a"]
+    assert "at least 2 times of" in causes["b"]
 
 
 @everywhere

@@ -89,16 +89,21 @@ def reason_at(gate: Gate, value: str) -> Reason | None:
     return None
 
 
-def count_ahead(tx: Transaction, record: FiringRecord, routes: Collection[str] | None, value: str | None) -> int:
-    """How many will be admitted before it: of those with its value, or else of these routes, or else of all starts."""
+def count_ahead(
+    tx: Transaction, record: FiringRecord, routes: Collection[str] | None, value: str | None, most: int | None = None
+) -> int:
+    """How many will be admitted before it: of those with its value, or else of these routes, or else of all starts.
+
+    Counting may stop once it has reached `most`.
+    """
     if value is not None:
-        return lines.count_ahead(tx, record, value)
+        return lines.count_ahead(tx, record, value, most)
     heads, priority = leases.heads(tx), lanes.read_lane(record.lane).priority
     rivals = {text: lanes.read_lane(text) for text in (*heads.firings, *heads.lines, record.lane)}
     rivals = {text: lane for text, lane in rivals.items() if (lane.route in routes if routes else lane.family == START)}
     higher = [text for text, lane in rivals.items() if lane.priority > priority]
     level = [text for text, lane in rivals.items() if lane.priority == priority]
-    return queue.count_ahead(tx, record, higher, level)
+    return queue.count_ahead(tx, record, higher, level, most)
 
 
 def runnable_since(tx: Transaction, heads: leases.Heads) -> dict[str, int]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Final
 
 from bpmn_schedule.model.action import START
 from bpmn_schedule.model.firing import Firing, FiringRecord, Reason, queue_place
@@ -19,8 +18,6 @@ from bpmn_schedule.storage import leases, listings, queue
 from bpmn_schedule.storage.instances import OVERALL
 from bpmn_schedule.storage.transaction import Transaction
 
-# In a longer queue only the first page is numbered.
-MOST_NUMBERED: Final = 2000
 # Where a start stands: its priority negated, its time and its id. All else that waits comes after, by id.
 _Rank = tuple[int, int, str]
 _REST = 10**9
@@ -92,9 +89,9 @@ def _positions_at_gates(
 
 
 def _positions(tx: Transaction, at_limit: list[Firing], first_page: list[FiringRecord]) -> dict[str, int]:
-    """One reading of the line serves every row."""
-    line = queue.starts_in_line(tx, leases.heads(tx).firings, MOST_NUMBERED + 1)
-    if len(line) > MOST_NUMBERED:
+    """One reading of the line serves every row. In a long queue only the first page is numbered."""
+    line = queue.starts_in_line(tx, leases.heads(tx).firings, why.MOST_NUMBERED)
+    if line is None:
         line = [each for each in first_page if each.kind == START]
     capacity = read_capacity(tx, {firing.target for firing in at_limit})
     limit_of = {firing.id: capacity.full(firing.target) for firing in at_limit}

@@ -20,9 +20,9 @@ from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules import create, lifecycle, update
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec, TimingValue
 from bpmn_schedule.scheduler.unit_of_work import DryRun, dry_run
-from bpmn_schedule.storage import deployments, instances, schedules
+from bpmn_schedule.storage import deployments, firings, instances, schedules
 from bpmn_schedule.storage.listings import Page
-from bpmn_schedule.storage.search import troubled
+from bpmn_schedule.storage.queue import troubled
 from bpmn_schedule.timing import Timing
 
 _HOLDERS_SHOWN = 5
@@ -37,6 +37,10 @@ class Reports:
     def queue(self, process: str | None = None, size: int = 50, cursor: str | None = None) -> Slice[queue.Place]:
         """One page of what waits, in order, with each start's position at its limit."""
         return queue.read(self._runtime, process, size, cursor)
+
+    def explain(self, firing: str) -> why.Why:
+        """As `Scheduler.why`, except that it gives no position beyond 2,000, and so takes no longer in a long queue."""
+        return self._read(lambda tx: why.explain(self._runtime, tx, firings.find(tx, read_name(firing, "firing"))))
 
     def holders(self, processes: list[str | None]) -> dict[str | None, list[str]]:
         """The first few instances that hold the slots of each limit. None is the overall one."""
@@ -67,9 +71,9 @@ class Reports:
         """What people did to an instance, oldest first."""
         return self._read(lambda tx: timeline.notes(tx, read_name(instance, "instance")))
 
-    def agenda(self, first: date, days: int, zone: ZoneInfo, text: str = "") -> upcoming.Agenda:
-        """What is coming, day by day. With `text`, only of the schedules that mention it."""
-        return upcoming.read(self._runtime, first, days, zone, text)
+    def agenda(self, first: date, days: int, zone: ZoneInfo, text: str = "", *, quick: bool = False) -> upcoming.Agenda:
+        """What is coming, day by day. With `text`, only of the schedules that mention it, searched `quick` or not."""
+        return upcoming.read(self._runtime, first, days, zone, text, quick)
 
     def next_times(self, schedule: Schedule, count: int = 5, *, timing: Timing | None = None) -> list[datetime]:
         """Those that it would have if it were given `timing` now. Without one its own, or none if it is unreadable."""

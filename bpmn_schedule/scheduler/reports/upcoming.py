@@ -14,6 +14,7 @@ from bpmn_schedule.model.names import read_optional_name
 from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import RECURRING, ScheduleRecord, optional_moment
 from bpmn_schedule.scheduler.calendar_cache import SeriesReader
+from bpmn_schedule.scheduler.reports.search import ranked
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.storage import leases, listings, search
 from bpmn_schedule.storage.transaction import Transaction
@@ -47,9 +48,11 @@ class Agenda:
     days: list[Day]
     # Set when there is too much to show: from this time on, some firings are left out.
     partial_from: datetime | None
+    # A quick search left some schedules unread.
+    unfinished: bool = False
 
 
-def read(runtime: Runtime, first: date, length: int, zone: ZoneInfo, text: str = "") -> Agenda:
+def read(runtime: Runtime, first: date, length: int, zone: ZoneInfo, text: str, quick: bool) -> Agenda:
     if not 1970 <= first.year <= 9990:
         raise invalid("start", first.isoformat(), "is out of range. Give a day from 1970 to 9990.")
     days = [first + timedelta(days=number) for number in range(length + 1)]
@@ -58,7 +61,12 @@ def read(runtime: Runtime, first: date, length: int, zone: ZoneInfo, text: str =
     most = MOST_WHEN_NARROWED if wanted or length == 1 else MOST_SCHEDULES
 
     def work(tx: Transaction) -> Agenda:
-        records = _soonest(tx, midnights[-1] - 1, most, wanted)
+        until, unfinished = midnights[-1] - 1, False
+        if wanted and quick:
+            found = ranked(tx, search.SCHEDULES, wanted, [search.due_by(until)], most, None, quick=True)
+            records, unfinished = [ScheduleRecord(*row) for row in found.items], found.next is not None
+        else:
+            records = _soonest(tx, until, most, wanted)
         gaps = [record.due for record in records[most:] if record.due is not None]
         calendars, agenda = runtime.series.calendars(tx), [Day(day, []) for day in days[:-1]]
         series_of = SeriesReader(lambda: calendars).series_of
@@ -79,7 +87,7 @@ def read(runtime: Runtime, first: date, length: int, zone: ZoneInfo, text: str =
                 agenda[number].entries.append(DayEntry(record.id, label, start, again))
         for day in agenda:
             day.entries.sort(key=lambda entry: (entry.time, entry.schedule_id))
-        return Agenda(agenda, optional_moment(min(gaps, default=None)))
+        return Agenda(agenda, optional_moment(min(gaps, default=None)), unfinished)
 
     return runtime.database.read(work)
 

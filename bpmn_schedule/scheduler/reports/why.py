@@ -16,6 +16,8 @@ from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.storage import instances, workers
 from bpmn_schedule.storage.transaction import Transaction
 
+# A page does not count further along the queue than this.
+MOST_NUMBERED: Final = 2000
 ADVICE: Final = {
     Reason.LIMIT: "Finish or cancel what holds the slots, or raise the limit.",
     Reason.RATE: "Raise the rate, or schedule less.",
@@ -64,7 +66,8 @@ def is_start_of(lane: lanes.Lane, process: str | None) -> bool:
     return lane.family == START and process in (None, lane.name)
 
 
-def explain(runtime: Runtime, tx: Transaction, record: FiringRecord) -> Why:
+def explain(runtime: Runtime, tx: Transaction, record: FiringRecord, most_ahead: int | None = MOST_NUMBERED) -> Why:
+    """One that has `most_ahead` before it in the queue is given no position."""
     (firing,) = views(runtime, tx, [record])
     if firing.reason is Reason.EXPIRED:
         return Why(firing, firing.reason, "It was skipped, since its latest useful time had passed.")
@@ -72,9 +75,9 @@ def explain(runtime: Runtime, tx: Transaction, record: FiringRecord) -> Why:
         return Why(firing, firing.reason, f"It is {record.state}{f': {record.error}' if record.error else ''}.")
     if firing.reason in (Reason.LIMIT, Reason.RATE, Reason.INPUT):
         for _, gate, value in at_gates(runtime, tx, [record]):
-            if found := _explain_gate(tx, record, firing, gate, value):
+            if found := _explain_gate(tx, record, firing, gate, value, most_ahead):
                 return found
-        return _explain_limit(tx, record, firing)
+        return _explain_limit(tx, record, firing, most_ahead)
     open = [i.id for i in instances.started_by(tx, record.blocker) if i.ended_at is None] if record.blocker else []
     retry_at = firing.retry_at and firing.retry_at.replace(microsecond=0)
     texts = {
@@ -91,31 +94,40 @@ def explain(runtime: Runtime, tx: Transaction, record: FiringRecord) -> Why:
     return Why(firing, firing.reason, text, holders=open)
 
 
-def _explain_gate(tx: Transaction, record: FiringRecord, firing: Firing, gate: Gate, value: str) -> Why | None:
+def _place(ahead: int, most: int | None) -> tuple[int | None, str]:
+    if most is not None and ahead >= most:
+        return None, f"At least {most:,} are ahead of it in the queue."
+    return ahead + 1, f"It is number {ahead + 1:,} in the queue."
+
+
+def _explain_gate(
+    tx: Transaction, record: FiringRecord, firing: Firing, gate: Gate, value: str, most: int | None
+) -> Why | None:
     reason = reason_at(gate, value)
     if reason is Reason.INPUT:
         return Why(firing, reason, describe_missing(gate.route, str(gate.per)))
     if (usage := gate.obstacle(value)) is None:
         return None
-    position, holders = 1 + count_ahead(tx, record, [gate.route], usage.value), gate.holders(usage, 20)
-    text = f"{describe_reached(gate.describe(usage), usage.taken, holders)} It is number {position:,} in the queue."
-    if until := optional_moment(gate.turn_at(usage, position)):
+    position, place = _place(count_ahead(tx, record, [gate.route], usage.value, most), most)
+    holders = gate.holders(usage, 20)
+    text = f"{describe_reached(gate.describe(usage), usage.taken, holders)} {place}"
+    if until := optional_moment(gate.turn_at(usage, position) if position else None):
         text += f" The rate lets it through at {until.replace(microsecond=0)}."
     return Why(firing, reason, text, position, usage.rule.maximum, holders, usage.value, until)
 
 
-def _explain_limit(tx: Transaction, record: FiringRecord, firing: Firing) -> Why:
+def _explain_limit(tx: Transaction, record: FiringRecord, firing: Firing, most: int | None) -> Why:
     capacity = read_capacity(tx, [record.target])
     full = capacity.full(record.target) if record.kind == START else None
     if full is None:
         return Why(firing, Reason.WORKER, _explain_worker(tx, record))
     routes = [lanes.route(START, full)] if full else None
-    position, holders = 1 + count_ahead(tx, record, routes, None), instances.holders(tx, full, 20)
+    position, place = _place(count_ahead(tx, record, routes, None, most), most)
+    holders = instances.holders(tx, full, 20)
     text = describe_limit(full, capacity.limits[full], capacity.taken[full], holders)
     if failed := instances.count_failed(tx, full):
         text += f" Failed instances hold {failed:,} of the slots: mend or cancel them."
-    text += f" It is number {position:,} in the queue."
-    return Why(firing, Reason.LIMIT, text, position, capacity.limits[full], holders)
+    return Why(firing, Reason.LIMIT, f"{text} {place}", position, capacity.limits[full], holders)
 
 
 def _explain_worker(tx: Transaction, record: FiringRecord) -> str:

@@ -9,7 +9,20 @@ from bpmn_schedule import Firing, Instance, InstanceState, NotFound, Slice
 from bpmn_schedule.errors import quote
 from bpmn_schedule.host import InstanceMove, OpenTask, Trail
 from bpmn_schedule.web import instance_actions
-from bpmn_schedule.web.api.replies import Cursor, Reply, Size, api_router, described, listing, many, one, reply, shown
+from bpmn_schedule.web.api.replies import (
+    Cursor,
+    Reply,
+    Size,
+    api_router,
+    described,
+    listing,
+    many,
+    many_matches,
+    matches,
+    one,
+    reply,
+    shown,
+)
 from bpmn_schedule.web.context import RequestContext
 
 router = api_router("Instances")
@@ -46,7 +59,7 @@ class MoveBody(BaseModel, extra="forbid"):
     apply: bool = Field(False, description="Without it, this is a preview.")
 
 
-@router.get("/instances", responses=many(Instance))
+@router.get("/instances", responses=many_matches(Instance))
 def list_instances(
     context: RequestContext,
     q: Annotated[str, Query(description="An id, or any part of a business key.")] = "",
@@ -57,8 +70,10 @@ def list_instances(
     cursor: Cursor = None,
 ) -> Reply:
     """Exact matches first, then newest first."""
-    return listing(
-        context.scheduler.instances.search(q, process=process, state=state, key=key, size=limit, cursor=cursor)
+    return matches(
+        context.scheduler.instances.search(
+            q, process=process, state=state, key=key, size=limit, cursor=cursor, quick=True
+        )
     )
 
 

@@ -20,6 +20,8 @@ from bpmn_schedule.web.api.replies import (
     described,
     listing,
     many,
+    many_matches,
+    matches,
     one,
     problem,
     reply,
@@ -106,7 +108,7 @@ def _foresee(context: WebContext, schedule: Schedule, changes: dict[str, Any]) -
     return context.scheduler.reports.foresee(schedule, timing, 0, **fields).schedule
 
 
-@router.get("/schedules", responses=many(Schedule))
+@router.get("/schedules", responses=many_matches(Schedule))
 def list_schedules(
     context: RequestContext,
     q: Annotated[str, Query(description="Search names, keys, processes and linked resources.")] = "",
@@ -121,7 +123,7 @@ def list_schedules(
 ) -> Reply:
     """Newest first. Filters match exactly."""
     filters = {"key": key, "name": name, "process": process, "linked_resource": linked_resource, "instance": instance}
-    return listing(context.scheduler.search(q, state=state, size=limit, cursor=cursor, **filters))
+    return matches(context.scheduler.search(q, state=state, size=limit, cursor=cursor, quick=True, **filters))
 
 
 def _without_unused(body: dict[str, Any]) -> dict[str, Any]:

@@ -55,9 +55,9 @@ def dismiss(request: Request, context: RequestContext, form: Form) -> Response:
 
 @router.get("/firings/{id}")
 def firing_page(request: Request, context: RequestContext, id: str, cursor: str = "") -> Response:
-    why, parent = context.scheduler.why(id), None
+    why, parent = context.scheduler.reports.explain(id), None
     with suppress(NotFound):
-        parent = why.firing.parent_id and context.scheduler.why(why.firing.parent_id).firing
+        parent = why.firing.parent_id and context.scheduler.reports.explain(why.firing.parent_id).firing
     deliveries = newest_page(context.scheduler.firings, PAGE_SIZE, cursor, parent=id)
     shown = about(context, [why.firing, *deliveries.items])
     return render(request, "firing.html", why=why, parent=parent, deliveries=deliveries, **shown)
@@ -84,7 +84,7 @@ def discard(request: Request, context: RequestContext, form: Form) -> Response:
     awaited = []
     for id in ids:
         with suppress(ScheduleError):
-            awaited += [firing] if _is_counted_on(firing := scheduler.why(id).firing) else []
+            awaited += [firing] if _is_counted_on(firing := scheduler.reports.explain(id).firing) else []
     if awaited and form.get("then") not in ("wait", "cancel"):
         return render(request, "discard.html", ids=ids, firings=awaited, here=lambda: back, **about(context, awaited))
     outcomes = for_each(ids, lambda id: context.once_for(id, partial(_intervene, "discard", id)))
@@ -103,7 +103,7 @@ def mend_firings(
     request: Request, context: RequestContext, action: Literal["retry", "abandon"], form: Form
 ) -> Response:
     def mend(id: str) -> RowOutcome:
-        firing = context.scheduler.why(id).firing
+        firing = context.scheduler.reports.explain(id).firing
         needless = action == "retry" and firing.state == FiringState.WAITING and firing.retry_at is None
         unchanged = RowOutcome(changed=False, note="already in the queue")
         return context.once_for(id, lambda once: unchanged if needless else _intervene(action, id, once))

@@ -9,7 +9,7 @@ from bpmn_schedule.errors import ScheduleError
 from bpmn_schedule.timing import read_date, read_zone
 from bpmn_schedule.web.auth import GuardedRoute
 from bpmn_schedule.web.context import RequestContext
-from bpmn_schedule.web.pages.rendering import cookie_path, render
+from bpmn_schedule.web.pages.rendering import cookie_path, is_first_look, render
 
 router = APIRouter(route_class=GuardedRoute)
 
@@ -35,7 +35,8 @@ def show_upcoming(
     today = context.scheduler.now().astimezone(timezone).date()
     first = read_date(day or start, "start") if day or start else today
     length = 1 if day else 7 * _WEEKS
-    found = context.scheduler.reports.agenda(first - timedelta(0 if day else first.weekday()), length, timezone, q)
+    first -= timedelta(0 if day else first.weekday())
+    found = context.scheduler.reports.agenda(first, length, timezone, q, quick=is_first_look(request))
     shown = {"zone": timezone, "today": today, "step": timedelta(length), "one_day": bool(day), "mistake": mistake}
     response = render(request, "upcoming.html", 422 if mistake else 200, agenda=found, **shown)
     if zone and not mistake:

@@ -102,6 +102,11 @@ def here(request: Request, /, **changes: object) -> str:
     return with_query(quote(local_path(request)), **({name: query.getlist(name) for name in query} | changes))
 
 
+def is_first_look(request: Request) -> bool:
+    """Whether a search should answer at once with what it has. The page then refreshes itself for the rest."""
+    return not ("x-refresh" in request.headers or {"all", "cursor"} & request.query_params.keys())
+
+
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
     # A page that refreshes itself must not take the notice that another is about to show.
     notice = "" if "x-refresh" in request.headers else unquote(request.cookies.get(_NOTICE, ""))

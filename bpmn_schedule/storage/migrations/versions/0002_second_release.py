@@ -149,15 +149,15 @@ def _mailboxes_by_name(steps: Steps) -> None:
 
 
 @step
-def _failures_by_lane(steps: Steps) -> None:
+def _failures_and_skips_by_lane(steps: Steps) -> None:
     steps.op.create_index(
         "bpmn_schedule_firing_shelf_lane",
         "bpmn_schedule_firing",
         ["shelf", "lane", "id"],
         schema=steps.schema,
         if_not_exists=True,
-        postgresql_where=sa.text("shelf = 'failed'"),
-        sqlite_where=sa.text("shelf IS 'failed'"),
+        postgresql_where=sa.text("shelf IN ('failed', 'skipped')"),
+        sqlite_where=sa.text("shelf IS 'failed' OR shelf IS 'skipped'"),
     )
 
 
