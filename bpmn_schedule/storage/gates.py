@@ -139,6 +139,12 @@ def remove_slots(tx: Transaction, ids: Collection[str]) -> None:
         tx.execute(slot.delete().where(Among(slot.c.id, "ids")), {"ids": ids})
 
 
+def uncount(tx: Transaction, ids: Collection[str]) -> None:
+    """Have no rate count the slots of these firings, which never began."""
+    if ids:
+        tx.execute(slot.update().where(Among(slot.c.id, "ids")).values(time=None), {"ids": ids})
+
+
 def note_freed(tx: Transaction, freed: Collection[tuple[str, str]]) -> None:
     """Leave word, by route and value, that instances have ended. It takes no lock, and shows when their end does."""
     add_slots(tx, [SlotRecord(new_id(tx.now), route, value) for route, value in freed])

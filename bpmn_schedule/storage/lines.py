@@ -6,7 +6,7 @@ from itertools import starmap
 from typing import Any, Final
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, and_, bindparam, func, literal_column, select, tuple_
+from sqlalchemy import ColumnElement, Integer, and_, bindparam, func, literal_column, select, tuple_
 
 from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.lanes import read_lane
@@ -16,6 +16,8 @@ from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.listings import count_rows
 from bpmn_schedule.storage.tables import firing, held, line
 from bpmn_schedule.storage.transaction import Transaction
+
+_ZERO: ColumnElement[int] = literal_column("0")
 
 
 class LineRecord(Struct, gc=False):
@@ -36,17 +38,19 @@ def line_id(lane: str, value: str) -> str:
     return blake2b(f"{lane}\n{value}".encode(), digest_size=16).hexdigest()
 
 
-def _place(column: ColumnElement[Any], offset: int = 0) -> ColumnElement[Any]:
+def _place(column: ColumnElement[Any], offset: ColumnElement[int] = _ZERO) -> ColumnElement[Any]:
     ordered = select(column).where(held.c.line == line.c.id).order_by(held.c.time, held.c.id)
-    return ordered.limit(literal_column("1")).offset(literal_column(str(offset))).scalar_subquery()
+    return ordered.limit(literal_column("1")).offset(offset).scalar_subquery()
 
 
 FIELDS: Final = LineRecord.__struct_fields__
 _SELECT = select(*(line.c[name] for name in FIELDS))
 _IDS = Among(line.c.id, "ids")
 _WITH_HEADS = select(*(line.c[name] for name in FIELDS[:5]), _place(held.c.time), _place(held.c.id)).where(_IDS)
+_PLACE = bindparam("place", type_=Integer)
+_AT_PLACE = select(_place(held.c.time, _PLACE), _place(held.c.id, _PLACE), line.c.id).where(_IDS)
 _READY = (
-    _SELECT.add_columns(_place(held.c.id, 1))
+    _SELECT.add_columns(_place(held.c.id, literal_column("1")))
     .where(line.c.ready_lane == bindparam("lane"))
     .order_by(line.c.time, line.c.head)
     .limit(bindparam("most"))
@@ -110,6 +114,11 @@ def ready(tx: Transaction, lane: str, most: int) -> list[tuple[LineRecord, bool]
 def first(tx: Transaction, id: str, most: int) -> list[tuple[int, str]]:
     """The time and id of a line's first firings."""
     return [(time, firing_id) for time, firing_id in tx.execute(_FIRST, {"line": id, "most": most})]
+
+
+def at_place(tx: Transaction, ids: Collection[str], place: int) -> list[tuple[int, str, str]]:
+    """The time, id and line of the firing at that place, from 0, in each of these lines that is so long."""
+    return [(time, id, line_id) for time, id, line_id in tx.execute(_AT_PLACE, {"ids": ids, "place": place}) if id]
 
 
 def with_heads(tx: Transaction, ids: Collection[str]) -> list[LineRecord]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from heapq import heapify, heappop, heappush, merge
 from itertools import pairwise
+from math import inf
 from operator import attrgetter
 
 from bpmn_schedule.model import lanes
@@ -47,6 +48,8 @@ class Claim:
         self.jobs: list[Job] = []
         # Those of its jobs that may have a chain of the same task's firings behind them.
         self.heads: list[Job] = []
+        # The ids of the gated firings that must be the first of their priority to get threads.
+        self.urgent: set[str] = set()
         self._due: list[ScheduleRecord] = []
         # Jobs for firings that were already stored, whose leases are yet to be written.
         self._from_queue: list[Job] = []
@@ -130,15 +133,19 @@ class Claim:
                 jobs.append(self.jobs[-1])
         return found
 
-    def take_gated(self, lane: str, most: int) -> int:
-        """The firings of a task that has limits or rates."""
+    def take_gated(self, lane: str, most: int, threads: float = inf, begin_by: float = inf) -> int:
+        """The firings of a task that has limits or rates. Those beyond the free `threads` go back after `begin_by`."""
         before, passage = len(self.jobs), self._passage(read_lane(lane).route)
         if passage is None:
             return 0
         for firing in self._unsuspected(passage.lock_ready(lane, most)):
             if passage.allows(firing):
-                passage.take(firing)
+                passage.take(firing, at_once=(at_once := len(self.urgent) < threads))
                 self._queue_job(firing)
+                if at_once:
+                    self.urgent.add(firing.id)
+                else:
+                    self.jobs[-1].begin_by = begin_by
         return len(self.jobs) - before + passage.write()
 
     def take_deliveries(self, lane: str, most: int) -> int:

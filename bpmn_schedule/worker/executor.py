@@ -54,6 +54,10 @@ class Executor:
         """Set the job's outcome. Only KeyboardInterrupt escapes, and leaves the job to be handed back."""
         if job.streak and not self._has_turn(job, job.streak):
             return
+        if job.begin_by:
+            if time.monotonic() > job.begin_by:
+                return
+            job.begin_by = None
         firing, outer = ActiveFiring(job, self._runtime, self.stopping), running.set(job)
         try:
             call = self._intercepted if self._handlers.interceptors else self._call

@@ -11,11 +11,13 @@ from bpmn_schedule.errors import StorageError
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import SUBSCRIBER, TASK
 from bpmn_schedule.model.names import error_text
+from bpmn_schedule.scheduler.firings.gate import LONGEST_ALLOWANCE
 from bpmn_schedule.scheduler.handlers import Handlers
 from bpmn_schedule.storage import firings
 from bpmn_schedule.storage.claims import Allowance
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.timing.instants import SECOND
 from bpmn_schedule.worker.async_pool import AsyncPool
 from bpmn_schedule.worker.claim import Claim
 from bpmn_schedule.worker.claim_size import LARGEST, ClaimSize
@@ -23,7 +25,7 @@ from bpmn_schedule.worker.concurrency import FIRST
 from bpmn_schedule.worker.isolation import Isolation
 from bpmn_schedule.worker.job import Job
 from bpmn_schedule.worker.leases import CLAIM_BYTES, LeaseKeeper
-from bpmn_schedule.worker.poller import Poll, Source, take
+from bpmn_schedule.worker.poller import Batch, Poll, Source, take
 from bpmn_schedule.worker.pool import Pool
 from bpmn_schedule.worker.streak import Streaks
 
@@ -34,6 +36,8 @@ _BATCH_SECONDS = 0.1
 _LARGE = 1000
 # Jobs that no thread has begun by then go back to the queue.
 _HOARDING_SECONDS = 1.0
+# So, a little within the time that a rate allows them, do those of a task that has a gate.
+_GATED_SECONDS = 0.9 * LONGEST_ALLOWANCE / SECOND
 # Holding more than this, a worker claims only for its free threads and the first few coroutines.
 _HELD_BYTES = 4 * CLAIM_BYTES
 # With so many fenced-off attempts of one route still running, the worker leaves that route to others.
@@ -204,13 +208,18 @@ class Intake:
             return 0
         at_once = self._must_begin_at_once(sources) or self._is_heavy()
         room = min(self._room(), free if at_once else max(self._batch, free))
-        jobs, handled = self._claim(partial(_take_from, sources, room, None))
+        begin_by = time.monotonic() + _GATED_SECONDS
+        batch = Batch(free, begin_by) if room > free else None
+        jobs, handled = self._claim(lambda claim, _: take(claim, sources, room, batch=batch))
         self._claimed_at = time.monotonic()
         drained = not jobs or self._submit(jobs)
         if handled >= room or not drained:
             took, begun = time.monotonic() - self._claimed_at, len(jobs) - len(pool.waiting)
             done = begun - min(begun, pool.busy) if jobs and begun else handled
             self._batch = max(1, min(room * 20, LARGEST, int(done * _BATCH_SECONDS / max(took, 1e-6))))
+        if self._claimed_at > begin_by - _GATED_SECONDS / 2 and any(source.gated for source in sources):
+            # A claim that is slow itself leaves its gated jobs no time to begin.
+            self._batch = max(1, min(self._batch, len(jobs) // 2))
         return handled
 
     def _submit(self, jobs: list[Job]) -> bool:
@@ -222,12 +231,12 @@ class Intake:
         )
 
     def _must_begin_at_once(self, sources: list[Source]) -> bool:
-        """A task that fails when its worker dies must not be held while it waits for a thread. Nor must work that a
-        gate has counted.
+        """A task that fails when its worker dies must not be held while it waits for a thread. Nor must a start
+        that a gate has counted.
         """
         due = (lanes.read_lane(source.lane) for source in sources)
         fragile = any(lane.family == TASK and self._handlers.tasks[lane.name].on_dead == "fail" for lane in due)
-        return fragile or any(source.gated for source in sources)
+        return fragile or any(each.gated and lanes.read_lane(each.lane).family != TASK for each in sources)
 
     def _claim(self, take: _Take) -> tuple[list[Job], int]:
         jobs: list[Job] = []

@@ -71,6 +71,8 @@ class Job(Struct):
     # The streak that it was claimed in, and how many come before it there.
     streak: Turns | None = None
     place: int = 0
+    # A gate has counted it as beginning by this time on the monotonic clock. None once it has begun.
+    begin_by: float | None = None
     # What running it gave.
     outcome: Outcome = Outcome.RETURNED
     error: BaseException | None = None

@@ -86,7 +86,7 @@ class Loop:
             return
         self.woken = False
         failed = {job.firing.id for job in outbox.jobs if job.outcome is Outcome.FAILED}
-        unbegun = {job.firing.id for job in outbox.jobs if job.place and job.outcome is Outcome.RETURNED}
+        unbegun = {j.firing.id for j in outbox.jobs if j.outcome is Outcome.RETURNED and (j.place or j.begin_by)}
         settled = outbox.flush()
         if unbegun:
             settled = [record for record in settled if record.id not in unbegun]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from bpmn_schedule.model import lanes
@@ -108,18 +109,30 @@ def _routes_of_host(tx: Transaction, host: HostAdapter, waiting: Collection[Lane
     )
 
 
-def take(claim: Claim, sources: list[Source], room: int, rooms: Mapping[str, int] | None = None) -> int:
+class Batch(NamedTuple):
+    """A claim for more jobs than there are free `threads`, and by when the gated ones among the rest must begin."""
+
+    threads: float = inf
+    begin_by: float = inf
+
+
+def take(
+    claim: Claim, sources: list[Source], room: int, rooms: Mapping[str, int] | None = None, batch: Batch | None = None
+) -> int:
     """Claim up to `room` jobs, and no more of a route than `rooms` gives it.
 
     Higher priorities go first, and the lanes of one priority share what is left.
     """
-    left_of = dict(rooms or {})
+    left_of, (threads, begin_by) = dict(rooms or {}), batch or Batch()
+    # For each priority, how many jobs the higher ones have.
+    ahead: dict[int, int] = {}
     remaining = Counter(source.rank for source in sources)
     handled, start_lanes, start_share = 0, [], 0
     for rank, _, text, of_schedules, gated in sources:
         lane, left = read_lane(text), room - claim.size - start_share
         share, before = min(-(-left // remaining[rank]), left_of.get(lane.route, left)), claim.size
         remaining[rank] -= 1
+        ahead.setdefault(rank, room - left)
         if lane.family == START:
             # Limits are shared between processes, so all starts are admitted together, in the queue's own order.
             start_lanes.append(text)
@@ -129,7 +142,7 @@ def take(claim: Claim, sources: list[Source], room: int, rooms: Mapping[str, int
         elif of_schedules:
             handled += claim.take_schedules(text, share, run=True)
         elif gated:
-            handled += claim.take_gated(text, share)
+            handled += claim.take_gated(text, share, threads - ahead[rank], begin_by)
         elif lane.family == lanes.INSTANCE:
             handled += claim.take_deliveries(text, share)
         elif lane.family == lanes.ADMITTED:
@@ -143,6 +156,8 @@ def take(claim: Claim, sources: list[Source], room: int, rooms: Mapping[str, int
         handled += claim.take_starts(start_lanes, room - len(claim.jobs))
     if len(sources) > 1:
         claim.jobs.sort(key=lambda job: queue_place(job.firing))
+        if batch and claim.urgent:
+            claim.jobs.sort(key=lambda job: (-read_lane(job.firing.lane).priority, job.firing.id not in claim.urgent))
     return handled
 
 

@@ -102,6 +102,7 @@ class _Settlement:
         if self._exhausted:
             lifecycle.cancel(unit, self._exhausted, "its last retry")
         expiries.watch(tx, records)
+        gates.uncount(tx, [job.firing.id for job in jobs if job.begin_by])
         firings.delete(tx, [record.id for job, record in settled if job.attended and record.state != FiringState.DONE])
         instances.drop_slots(tx, self._freed)
         for old, new in self._renamed.items():

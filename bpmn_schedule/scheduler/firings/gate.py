@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from math import inf
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from bpmn_schedule.errors import ScheduleError, quote
 from bpmn_schedule.model.action import TASK
@@ -28,8 +28,9 @@ from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.instants import MICROSECOND
 
 # A task's code begins a moment after its claim. So that this cannot crowd a window, a rate counts it from its end or,
-# if that comes later, from a tenth of the period after its claim, and at most this long after.
-_LONGEST_ALLOWANCE = 1_000_000
+# if that comes later, from a tenth of the period after its claim, and at most this long after. One that
+# may have to wait for a thread gets the longest, and goes back if it has not begun by then.
+LONGEST_ALLOWANCE: Final = 1_000_000
 
 
 class Usage:
@@ -123,11 +124,11 @@ class Gate:
     def allows(self, value: str) -> bool:
         return self.room() > 0 and self.room(value) > 0
 
-    def take(self, id: str, value: str) -> None:
+    def take(self, id: str, value: str, *, at_once: bool = True) -> None:
         usages = [*self.usages(None), *self.usages(value)]
         shortest, time = min((usage.rule.period for usage in usages if usage.rule.period), default=None), self._tx.now
         if shortest and self.of_task:
-            time += min(shortest // 10, _LONGEST_ALLOWANCE)
+            time += min(shortest // 10, LONGEST_ALLOWANCE) if at_once else LONGEST_ALLOWANCE
         for usage in usages:
             usage.add(time)
         self._taken.append(_Taken(id, value, time if shortest else None))

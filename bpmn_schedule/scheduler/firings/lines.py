@@ -1,6 +1,5 @@
 """Keeping the lines: sorting firings into them by value, and taking out those whose values have room."""
 
-from bisect import insort
 from collections.abc import Collection
 
 from bpmn_schedule.model.codec import Codec
@@ -13,6 +12,7 @@ from bpmn_schedule.storage.claims import Allowance
 from bpmn_schedule.storage.transaction import Transaction
 
 _MOST_STALE = 2000
+_FEW_LINES = 16
 
 
 def tend(codec: Codec, tx: Transaction, unsorted: Collection[str], freed: Collection[str], allowance: Allowance) -> int:
@@ -68,26 +68,31 @@ class Passage:
 
     def _first_of_lines(self, lane: str, most: int) -> dict[str, str]:
         """The ids of the earliest firings whose values have room, each with its line."""
-        gate, found = self._gate, list[tuple[int, str, str]]()
-        ready = lines.ready(self._tx, lane, most)
-        gate.load([line.value for line, _ in ready])
-        for line, has_more in ready:
-            head, room = (line.time or 0, str(line.head)), int(min(most, gate.room(line.value)))
-            if len(found) >= most and found[most - 1][:2] < head:
-                break
-            gate.touched.add(line.id)
-            self.cleared += room <= 0
-            for time, id in lines.first(self._tx, line.id, room) if room > 1 and has_more else [head] * (room > 0):
-                insort(found, (time, id, line.id))
-                self._values[id] = line.value
-        return {id: line for _, id, line in found[:most]}
+        tx, gate, ready = self._tx, self._gate, lines.ready(self._tx, lane, most)
+        values = {line.id: line.value for line, _ in ready}
+        gate.load(values.values())
+        gate.touched.update(values)
+        rooms = {id: int(min(most, gate.room(value))) for id, value in values.items()}
+        found = [(line.time or 0, str(line.head), line.id) for line, _ in ready if rooms[line.id] > 0]
+        self.cleared += len(ready) - len(found)
+        # The lines that may have more to give. Many are read side by side, a place at a time, and a few one by one.
+        deeper, place = [line.id for line, has_more in ready if has_more and rooms[line.id] > 1], 1
+        while deeper and len(deeper) > min(_FEW_LINES, max(map(rooms.__getitem__, deeper)) - place):
+            following = lines.at_place(tx, deeper, place)
+            found, place = sorted(found + following)[:most], place + 1
+            deeper = [each[2] for each in following if each <= found[-1] and rooms[each[2]] > place]
+        for line in deeper:
+            found += [(time, id, line) for time, id in lines.first(tx, line, rooms[line])[place:]]
+        chosen = {id: line for _, id, line in sorted(found)[:most]}
+        self._values.update((id, values[line]) for id, line in chosen.items())
+        return chosen
 
     def allows(self, firing: FiringRecord) -> bool:
         return firing.id not in self._running and self._gate.allows(self._values.get(firing.id, MISSING))
 
-    def take(self, firing: FiringRecord) -> str:
+    def take(self, firing: FiringRecord, *, at_once: bool = True) -> str:
         """Returns the value under which it is counted."""
-        self._gate.take(firing.id, value := self._values.get(firing.id, MISSING))
+        self._gate.take(firing.id, value := self._values.get(firing.id, MISSING), at_once=at_once)
         self._passed.append(firing.id)
         return value
 

@@ -1,0 +1,116 @@
+"""Quick tasks are claimed in batches through their limits and rates, which hold all the same."""
+
+import random
+import threading
+import time
+from collections import Counter
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from bpmn_schedule import Simple, Task, Worker
+from bpmn_schedule.scheduler.firings import lines
+from bpmn_schedule.worker import executor, intake
+from bpmn_schedule.worker.claim import Claim
+from tests.support.history import sqlite_only
+from tests.support.races import eventually
+
+
+@pytest.fixture
+def claims(monkeypatch):
+    """The data of the firings in each claim. However slow the machine, batches grow."""
+    monkeypatch.setattr(intake, "_BATCH_SECONDS", 600)
+    monkeypatch.setattr(intake, "_GATED_SECONDS", 600)
+    monkeypatch.setattr(intake, "_HOARDING_SECONDS", 600)
+    found, write = [], Claim.write
+
+    def noted(claim, *arguments, **options):
+        write(claim, *arguments, **options)
+        found.extend([[claim._runtime.codec.decode(job.data) for job in claim.jobs]] if claim.jobs else [])
+
+    monkeypatch.setattr(Claim, "write", noted)
+    return found
+
+
+@pytest.mark.parametrize("few", [0, 16], ids=["side by side", "one by one"])
+def test_a_batch_takes_the_earliest_firings_that_their_values_allow(scheduler, claims, monkeypatch, few):
+    monkeypatch.setattr(lines, "_FEW_LINES", few)
+    scheduler.task("job")(lambda firing: None)
+    scheduler.set_limit(3, task="job", per="v")
+    scheduler.set_limit(9, task="job", per="v", value=0)
+    values = random.Random(1).choices(range(7), [9, 5, 3, 3, 1, 1, 1], k=90)
+    waiting = [{"n": n, "v": value} for n, value in enumerate(values)]
+    scheduler.create_many((Simple(), Task("job", data)) for data in waiting)
+    Worker(scheduler, max_claimed=14).run_due()
+    assert max(map(len, claims)) == 14
+    for claim in claims:
+        taken = Counter()
+        allowed = [each for each in waiting if taken.update([each["v"]]) or taken[each["v"]] <= (3 if each["v"] else 9)]
+        assert claim == allowed[: len(claim)]
+        waiting = [each for each in waiting if each not in claim]
+    assert not waiting
+
+
+def test_workers_with_batches_never_exceed_a_limit(scheduler):
+    running, most, lock = Counter(), Counter(), threading.Lock()
+
+    @scheduler.task("job")
+    def job(firing):
+        with lock:
+            running[firing.data["v"]] += 1
+            most[firing.data["v"]] = max(most[firing.data["v"]], running[firing.data["v"]])
+        time.sleep(0.001)
+        with lock:
+            running[firing.data["v"]] -= 1
+
+    scheduler.set_limit(2, task="job", per="v")
+    scheduler.create_many((Simple(), Task("job", {"v": n // 10})) for n in range(100))
+    with Worker(scheduler, threads=4), Worker(scheduler, threads=4):
+        eventually(lambda: len(list(scheduler.firings(state="done"))) == 100)
+    assert max(most.values()) <= 2
+
+
+def test_one_that_waits_too_long_for_a_thread_goes_back_and_does_not_use_up_the_rate(scheduler, claims, monkeypatch):
+    calls = []
+
+    @scheduler.task("job")
+    def job(firing):
+        calls.append(firing.data)
+        if firing.data == 3:
+            monkeypatch.setattr(executor, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 700))
+
+    scheduler.set_rate("10/day", task="job")
+    scheduler.create_many((Simple(), Task("job", n)) for n in range(12))
+    assert Worker(scheduler).run_due() == 10
+    assert (calls, claims[1], claims[2][0]) == (list(range(10)), list(range(1, 10)), 4)
+    assert [(firing.reason, firing.interruptions) for firing in scheduler.queue()] == [("rate", 0)] * 2
+
+
+@sqlite_only
+def test_one_that_begins_late_in_its_batch_is_counted_until_then(scheduler, clock, claims):
+    began = []
+
+    @scheduler.task("job")
+    def job(firing):
+        began.append(scheduler.now())
+        if firing.data == 1:
+            clock.advance("PT0.8S")
+
+    scheduler.set_rate("4/s", task="job")
+    scheduler.create_many((Simple(), Task("job", n)) for n in range(12))
+    Worker(scheduler).run_until(scheduler.now() + timedelta(seconds=9))
+    assert (len(began), claims[1]) == (12, [1, 2, 3])
+    assert min(later - earlier for earlier, later in zip(began, began[4:], strict=False)) >= timedelta(seconds=1)
+
+
+@sqlite_only
+def test_a_gated_task_does_not_cut_the_batches_of_others_or_pass_a_higher_priority(scheduler, claims):
+    ran = []
+    for name in ("limited", "plain"):
+        scheduler.task(name)(lambda firing: ran.append(firing.data))
+    scheduler.set_limit(1, task="limited")
+    scheduler.create_many((Simple(), Task("limited", "low")) for _ in range(5))
+    scheduler.create_many((Simple(), Task("plain", "high"), {"priority": 1}) for _ in range(50))
+    Worker(scheduler).run_due()
+    assert (ran, len(claims) < 10) == (["high"] * 50 + ["low"] * 5, True)
