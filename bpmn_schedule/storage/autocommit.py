@@ -63,7 +63,8 @@ class Direct(Transaction, ABC):
     locks: ClassVar[bool]
 
     def __init__(self, schema: str | None) -> None:
-        self.family, self.schema, self.joined, self.sent = POSTGRES, schema, False, None
+        self.family, self.schema, self.joined, self.statements = POSTGRES, schema, False, 0
+        self.pipeline = self.copy = None
         self.after_commit: list[Callable[[], object]] = []
 
     @property

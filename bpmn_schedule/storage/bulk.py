@@ -16,10 +16,8 @@ from sqlalchemy.sql.elements import ColumnElement
 
 from bpmn_schedule.storage.autocommit import sender
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, Among, array_literal, binds_by_type, insert_if_absent
-from bpmn_schedule.storage.transaction import Transaction
+from bpmn_schedule.storage.transaction import Count, Transaction
 
-# Waits for a statement, and gives the driver's count of its rows.
-Count = Callable[[], int]
 Columns = Mapping[str, Sequence[Any]]
 
 _CHUNK = 5000
@@ -59,7 +57,7 @@ def update_records(tx: Transaction, table: Table, records: Sequence[Struct], nam
     for start in range(0, len(records), _CHUNK):
         same, varying = _split(_columns_of(records[start : start + _CHUNK], ("id", *names)))
         if varying.keys() == {"id"}:
-            tx.execute(_update_alike(table, tuple(same)), {"ids": varying["id"], **same})
+            tx.write(_update_alike(table, tuple(same)), {"ids": varying["id"], **same})
         else:
             _run(tx, "update", table, same, varying)
 
@@ -90,10 +88,9 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
     arrays = tuple(varying) if tx.family == POSTGRES else ()
     shape = (tx.family, tx.schema, verb, table, tuple(same) if arrays else (*same, *varying), arrays)
     values = same | {name: array_literal(varying[name]) for name in arrays} if arrays else same
-    # Only now, with the values ready, is the statement before this one waited for.
-    connection = tx.connection
-    if sender(connection) and (started := _send(tx, shape, values, len(varying[arrays[0]]) if arrays else 1)):
+    if tx.family == POSTGRES and (started := _send(tx, shape, values, len(varying[arrays[0]]) if arrays else 1)):
         return started
+    connection = tx.connection
     sql, order, positional = compile_write(connection.dialect, *shape)
     sent: Any
     if arrays or not varying:
@@ -107,22 +104,18 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
 
 def can_overlap(tx: Transaction, size: int) -> bool:
     """Whether so many rows can be sent without waiting for the server, and are worth it."""
-    if size < _WORTH_OVERLAPPING or tx.joined:
-        return False
-    return bool((sending := sender(tx.connection)) and sending.can_send(tx.connection))
+    return size >= _WORTH_OVERLAPPING and tx.pipeline is not None
 
 
 def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any], size: int) -> Count | None:
-    """A quicker way than SQLAlchemy's, where one is open: for one row, or for so many that waiting would be a waste."""
-    from bpmn_schedule.storage import sending
-
-    connection, overlaps = tx.connection, can_overlap(tx, size)
-    if not overlaps and not (size == 1 and sending.can_execute(connection)):
+    """A quicker way than SQLAlchemy's, where psycopg has one."""
+    if pipeline := tx.piped():
+        sql, order, _ = compile_write(pipeline.dialect, *shape)
+        return pipeline.write(sql, map(values.__getitem__, order), large=can_overlap(tx, size))
+    connection = tx.connection
+    if size > 1 or not ((sending := sender(connection)) and sending.can_execute(connection)):
         return None
     sql, order, _ = compile_write(sending.DIALECT, *shape)
-    if overlaps:
-        tx.sent = sending.Sent(connection, sql, map(values.__getitem__, order))
-        return tx.sent.wait
     count = sending.execute(connection, sql, [*map(values.__getitem__, order)]).rowcount
     return lambda: count
 

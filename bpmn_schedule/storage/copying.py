@@ -46,18 +46,18 @@ class Copy:
         self.refused = False
         self._exchange(lambda: self._driver.pgconn.send_query(f"{_SAVEPOINT}; {self._sql}".encode()))
         if not self.refused:
-            tx.sent = self
+            tx.copy = self
 
     def add(self, records: Sequence[Struct]) -> bool:
         """False, with nothing sent, if it has ended or is full, or if CSV cannot spell these records."""
-        if self._tx.sent is not self or self._rows >= _MOST_ROWS or (text := _as_csv(records)) is None:
+        if self._tx.copy is not self or self._rows >= _MOST_ROWS or (text := _as_csv(records)) is None:
             return False
         # After a failure or an interrupt here there is no connection on which to end it.
-        self._tx.sent = None
+        self._tx.copy = None
         with sending.as_sqlalchemy_would(self._connection, self._driver, self._sql):
             self._driver.pgconn.put_copy_data(text)
             self._wire.flush()
-        self._tx.sent = self
+        self._tx.copy = self
         self._parts.append(records)
         self._rows += len(records)
         return True
@@ -68,7 +68,7 @@ class Copy:
             self._all_stored = False
             if not self.refused:
                 self._exchange(self._driver.pgconn.put_copy_end)
-            self._tx.sent = None
+            self._tx.copy = None
             if not self.refused:
                 self._tx.connection.exec_driver_sql(f"RELEASE {_SAVEPOINT}")
             records = list(chain.from_iterable(self._parts)) if self.refused else []
@@ -83,7 +83,10 @@ class Copy:
                 self._wire.result()
             except _REFUSALS:
                 self.refused = True
-                self._driver.execute(f"ROLLBACK TO {_SAVEPOINT}; RELEASE {_SAVEPOINT}", prepare=False)
+                # Sent through psycopg, this would drop the pipeline's prepared statements.
+                self._driver.pgconn.send_query(f"ROLLBACK TO {_SAVEPOINT}; RELEASE {_SAVEPOINT}".encode())
+                self._wire.flush()
+                self._wire.result()
 
 
 def _as_csv(records: Sequence[Struct]) -> bytes | None:

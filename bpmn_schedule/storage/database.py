@@ -167,12 +167,18 @@ class Database:
             try:
                 with self._writing if write else self._reading, self._committed_reads.connect() as connection:
                     tx = Transaction(connection, self.family, self.schema)
-                    with deadline(connection, timeouts.answer), self._begun(tx, write=write, timeouts=timeouts):
-                        try:
-                            result = work(tx)
-                        finally:
+                    with (
+                        deadline(connection, timeouts.answer),
+                        self._pipelined(tx),
+                        self._begun(tx, write=write, timeouts=timeouts),
+                    ):
+                        result = work(tx)
+                        # A client that gives up waiting for a lock must not have sent its COMMIT.
+                        if timeouts.idle is None:
                             tx.wait()
                         committing = write
+                        if tx.pipeline:
+                            tx.pipeline.commit()
                         connection.commit()
                 break
             except DBAPIError as error:
@@ -199,13 +205,26 @@ class Database:
         return result
 
     @contextmanager
+    def _pipelined(self, tx: Transaction) -> Iterator[None]:
+        if self.engine.dialect.driver == "psycopg":
+            from bpmn_schedule.storage.pipeline import pipeline_for
+
+            tx.pipeline = pipeline_for(tx.connection, self.schema)
+        try:
+            yield
+        except BaseException:
+            if pipeline := tx.piped():
+                pipeline.roll_back()
+            raise
+
+    @contextmanager
     def _begun(self, tx: Transaction, *, write: bool, timeouts: Timeouts) -> Iterator[None]:
         _, idle, lock = timeouts
         if write and self.family == SQLITE:
             _lock_sqlite(tx)
         if idle is not None and self.family == POSTGRES:
             milliseconds = {"idle": str(int(idle * 1000)), "lock": lock and str(int(lock * 1000))}
-            now = self._time_by(lambda: tx.execute(dialects.POSTGRES_WORKER, milliseconds).scalar_one())
+            now = self._time_by(lambda: tx.tuples(dialects.POSTGRES_WORKER, milliseconds)[0][0])
             tx.now = micros(self.clock.now()) if self.clock else now
         else:
             tx.now = self._now(tx, exact=idle is not None)

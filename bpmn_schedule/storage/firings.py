@@ -123,15 +123,15 @@ def finish_held(tx: Transaction, ids: Collection[str], token: str) -> Collection
     """Mark as done those that are still running under this lease, and return them."""
     span = span_of(ids)
     statement, which = (_FINISH_SPAN, {"first": span[0], "last": span[1]}) if span else (_FINISH, {"ids": ids})
-    if tx.execute(statement, {**which, "token": token, "now": tx.now}).rowcount == len(ids):
+    if tx.write(statement, {**which, "token": token, "now": tx.now})() == len(ids):
         return ids
     return set(tx.execute(_FINISHED, {"ids": ids, "token": token}).scalars().all())
 
 
 def release_followers(tx: Transaction, ended: Collection[str], with_open_instance: Collection[str] = ()) -> None:
     span = span_of(ended)
-    if ended and (span is None or tx.execute(_ANY_FOLLOWER, {"first": span[0], "last": span[1]}).first()):
-        tx.execute(_RELEASE, {"ids": ended, "open": with_open_instance})
+    if ended and (span is None or tx.rows(_ANY_FOLLOWER, {"first": span[0], "last": span[1]})):
+        tx.write(_RELEASE, {"ids": ended, "open": with_open_instance})
 
 
 def relink_followers(tx: Transaction, leaving: FiringRecord) -> None:

@@ -56,7 +56,7 @@ def _load(text: str) -> list[str]:
 
 
 def insert(tx: Transaction, token: str, firing_ids: list[str], length: int, *, alone: bool) -> None:
-    tx.execute(_INSERT, {"id": token, "expires_at": tx.now + length, "firings": _dump(firing_ids), "alone": alone})
+    tx.write(_INSERT, {"id": token, "expires_at": tx.now + length, "firings": _dump(firing_ids), "alone": alone})
 
 
 def mark_accompanied(tx: Transaction, tokens: Collection[str]) -> None:
@@ -76,7 +76,7 @@ def renew(tx: Transaction, tokens: Collection[str], length: int) -> None:
 
 def delete(tx: Transaction, tokens: Collection[str]) -> None:
     if tokens:
-        tx.execute(_DELETE, {"ids": tokens})
+        tx.write(_DELETE, {"ids": tokens})
 
 
 def lock_expired(tx: Transaction) -> list[LeaseRecord]:
@@ -153,7 +153,7 @@ _HEADS = DeeplyRecursive(_ALL_HEADS.subquery())
 def heads(tx: Transaction) -> Heads:
     """It also refuses a database that another release has migrated, so that no claim follows."""
     found = Heads()
-    for what, lane, time in tx.execute(_HEADS).all():
+    for what, lane, time in tx.rows(_HEADS, {}):
         if what == "format":
             migrate.require(lane)
         elif lane is None:

@@ -1,8 +1,6 @@
 """Statements sent straight to psycopg, or to the libpq that it offers as `psycopg.pq`.
 
-A small one is spared the pool and the driver's adapters, which cost as much as the server's work. A large one is not
-waited for, so that Python prepares the next meanwhile. psycopg's pipeline mode would do much the same, but a server
-does not count an open pipeline as idle, so a worker that froze inside one would keep its locks for ever.
+They are spared the pool and the driver's adapters, which for a small statement cost as much as the server's work.
 """
 
 import select
@@ -17,8 +15,6 @@ from psycopg.rows import tuple_row
 from sqlalchemy import Connection, Engine
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.exc import DBAPIError
-
-from bpmn_schedule.storage.deadlines import deadline_of
 
 # libpq numbers its parameters.
 DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
@@ -38,24 +34,21 @@ class Wire:
         while self.pgconn.flush():
             self._wait(writing=True)
 
+    def next_result(self) -> "pq.abc.PGresult | None":
+        while self.pgconn.is_busy():
+            self._wait()
+        return self.pgconn.get_result()
+
     def result(self) -> "pq.abc.PGresult":
-        pgconn, results = self.pgconn, []
-        while True:
-            while pgconn.is_busy():
-                self._wait()
-            if (result := pgconn.get_result()) is None:
-                break
+        results = []
+        for result in iter(self.next_result, None):
             if result.status == _COPYING:
                 return result
             results.append(result)
         # A commit that fails does so after its statement has succeeded.
         for result in results:
             if result.status == _FAILED:
-                code = result.error_field(pq.DiagnosticField.SQLSTATE)
-                kind: type[psycopg.Error] = psycopg.OperationalError
-                with suppress(KeyError):
-                    kind = psycopg.errors.lookup((code or b"").decode())
-                raise kind(result.get_error_message())
+                raise error_of(result)
         return results[0]
 
     def _wait(self, *, writing: bool = False) -> None:
@@ -70,6 +63,14 @@ class Wire:
             self.pgconn.finish()
             raise psycopg.OperationalError(f"it gave no answer for {self._seconds:g} seconds.")
         self.pgconn.consume_input()
+
+
+def error_of(result: "pq.abc.PGresult") -> psycopg.Error:
+    code = result.error_field(pq.DiagnosticField.SQLSTATE)
+    kind: type[psycopg.Error] = psycopg.OperationalError
+    with suppress(KeyError):
+        kind = psycopg.errors.lookup((code or b"").decode())
+    return kind(result.get_error_message())
 
 
 class Link:
@@ -92,14 +93,14 @@ class Link:
     def run(self, sql: str, values: Iterable[object]) -> "pq.abc.PGresult":
         wire, names = self._wire, self._names
         if names is None:
-            wire.pgconn.send_query_params(sql.encode(), _as_text(values))
+            wire.pgconn.send_query_params(sql.encode(), as_text(values))
         else:
             if sql not in names:
                 names[sql] = b"bpmn_schedule_%d" % len(names)
                 wire.pgconn.send_prepare(names[sql], sql.encode())
                 wire.flush()
                 wire.result()
-            wire.pgconn.send_query_prepared(names[sql], _as_text(values))
+            wire.pgconn.send_query_prepared(names[sql], as_text(values))
         wire.flush()
         return wire.result()
 
@@ -110,32 +111,6 @@ class Link:
     def close(self) -> None:
         self.closed = True
         self._driver.close()
-
-
-def can_send(connection: Connection) -> bool:
-    """psycopg begins a transaction with its own first statement. One sent before that would commit by itself."""
-    driver: Any = connection.connection.driver_connection
-    return bool(driver.pgconn.transaction_status == pq.TransactionStatus.INTRANS and driver.info.encoding == "utf-8")
-
-
-class Sent:
-    """Nothing else may use the connection until `wait` has returned."""
-
-    def __init__(self, connection: Connection, sql: str, values: Iterable[object]) -> None:
-        self._connection, self._sql = connection, sql
-        driver: Any = connection.connection.driver_connection
-        self._count: int | None = None
-        with as_sqlalchemy_would(connection, driver, sql):
-            self._driver, self._wire = driver, Wire(driver.pgconn, deadline_of(driver))
-            driver.pgconn.send_query_params(sql.encode(), _as_text(values))
-            self._wire.flush()
-
-    def wait(self) -> int:
-        """Returns how many rows it wrote."""
-        if self._count is None:
-            with as_sqlalchemy_would(self._connection, self._driver, self._sql):
-                self._count = self._wire.result().command_tuples or 0
-        return self._count
 
 
 def can_execute(connection: Connection) -> bool:
@@ -175,7 +150,7 @@ def as_sqlalchemy_would(connection: Connection, driver: Any, sql: str) -> Iterat
         raise
 
 
-def _as_text(values: Iterable[object]) -> list[bytes | None]:
+def as_text(values: Iterable[object]) -> list[bytes | None]:
     return [
         None if value is None else (f"\\x{value.hex()}" if type(value) is bytes else f"{value}").encode()
         for value in values

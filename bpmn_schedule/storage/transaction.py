@@ -10,9 +10,11 @@ from bpmn_schedule.storage.dialects import NOW, POSTGRES, POSTGRES_ISOLATION
 
 if TYPE_CHECKING:
     from bpmn_schedule.storage.copying import Copy
-    from bpmn_schedule.storage.sending import Sent
+    from bpmn_schedule.storage.pipeline import Pipeline
 
 _T = TypeVar("_T")
+# Waits for a statement, and gives the driver's count of its rows.
+Count = Callable[[], int]
 
 
 class Reader(Protocol):
@@ -22,7 +24,18 @@ class Reader(Protocol):
 
 
 class Transaction:
-    __slots__ = ("_connection", "_options", "after_commit", "family", "joined", "now", "schema", "sent", "statements")
+    __slots__ = (
+        "_connection",
+        "_options",
+        "after_commit",
+        "copy",
+        "family",
+        "joined",
+        "now",
+        "pipeline",
+        "schema",
+        "statements",
+    )
 
     def __init__(self, connection: Connection, family: str, schema: str | None, *, joined: bool = False) -> None:
         self._connection, self.family, self.schema, self.joined = connection, family, schema, joined
@@ -31,19 +44,26 @@ class Transaction:
         # It rises with each statement, which shows another thread that a long transaction is getting on.
         self.statements = 0
         self.after_commit: list[Callable[[], object]] = []
-        self.sent: Sent | Copy | None = None
+        self.pipeline: Pipeline | None = None
+        self.copy: Copy | None = None
 
     @property
     def connection(self) -> Connection:
         self.wait()
-        self.statements += 1
         return self._connection
 
     def wait(self) -> None:
-        """Let a statement that was sent without waiting finish, and raise its error if it has one."""
-        if sent := self.sent:
-            self.sent = None
-            sent.wait()
+        """Let the statements that were not waited for finish, and raise their error if they have one."""
+        if pipeline := self.piped():
+            pipeline.wait()
+
+    def piped(self) -> "Pipeline | None":
+        """The pipeline, if there is one, ready for another statement."""
+        self.statements += 1
+        if copy := self.copy:
+            self.copy = None
+            copy.wait()
+        return self.pipeline
 
     def execute(
         self, statement: Executable, parameters: Mapping[str, Any] | None = None
@@ -54,13 +74,26 @@ class Transaction:
         """The Reader that stays within this transaction."""
         return query(self)
 
+    def write(self, statement: Executable, parameters: Mapping[str, Any]) -> Count:
+        """A quicker `execute`, for a statement that is made only once. Its error may come with a later statement."""
+        if pipeline := self.piped():
+            return pipeline.write(*pipeline.bound(statement, parameters))
+        count = self.execute(statement, parameters).rowcount
+        return lambda: count
+
+    def rows(self, statement: Executable, parameters: Mapping[str, Any]) -> Sequence[Any]:
+        """The same for a query. The columns of its rows have no names."""
+        return self.tuples(statement, parameters) if self.pipeline else self.execute(statement, parameters).all()
+
     def tuples(self, statement: Executable, parameters: Mapping[str, Any]) -> Sequence[Any]:
-        """The driver's own rows, for a large result whose types need no conversion."""
+        """The driver's own rows, for a result whose types need no conversion."""
+        if pipeline := self.piped():
+            return pipeline.rows(*pipeline.bound(statement, parameters))
         with self.execute(statement, parameters) as result:
             return result.cursor.fetchall()
 
     def read_clock(self) -> int:
-        now: int = self.execute(NOW[self.family]).scalar_one()
+        now: int = self.tuples(NOW[self.family], {})[0][0]
         return now
 
     def require_fresh_reads(self) -> None:

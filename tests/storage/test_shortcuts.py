@@ -187,7 +187,7 @@ def sent_twice(scheduler, between):
         records = schedules.fetch(tx, ids)
         between()
         schedules.insert(tx, records)
-        assert tx.sent
+        assert tx.pipeline._awaited
 
     return work
 

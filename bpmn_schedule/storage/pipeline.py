@@ -1,0 +1,194 @@
+"""Sending several statements of one of our own transactions to PostgreSQL at once, through libpq's pipeline mode.
+
+A write whose answer nobody needs goes along with the next statement. A large one is sent and not waited for, so that
+Python prepares the next meanwhile. Each exchange is closed as it is sent. psycopg's own pipelines stay open between
+statements, and a server does not count that as idle, so a worker that froze inside one would keep its locks for ever.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.adapt import Transformer
+from sqlalchemy import ClauseElement, Connection
+from sqlalchemy.exc import DBAPIError
+
+from bpmn_schedule.storage.deadlines import deadline_of
+from bpmn_schedule.storage.sending import DIALECT, Wire, as_sqlalchemy_would, as_text, can_execute, error_of
+
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_SESSION = "bpmn_schedule.pipeline"
+_MOST_QUEUED, _MOST_PREPARED = 100, 200
+_SYNC, _FAILED = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
+_IDLE = pq.TransactionStatus.IDLE
+
+
+@dataclass(slots=True)
+class _Statement:
+    sql: str
+    values: list[bytes | None]
+    prepare: bool
+    result: Any = None
+
+
+def pipeline_for(connection: Connection, schema: str | None) -> "Pipeline | None":
+    """Begin a transaction on a psycopg connection. None if SQLAlchemy's listeners must see what happens in it."""
+    driver: Any = connection.connection.driver_connection
+    if not can_execute(connection) or connection.dispatch.begin or connection.dispatch.commit:
+        return None
+    if _SESSION not in connection.info:
+        usable = psycopg.capabilities.has_pipeline() and driver.info.encoding == "utf-8"
+        connection.info[_SESSION] = usable and (Transformer(driver), {})
+    session = connection.info[_SESSION]
+    if not session or driver.pgconn.transaction_status != _IDLE:
+        return None
+    # So that SQLAlchemy too ends the transaction, should we be kept from it.
+    connection.begin()
+    return Pipeline(connection, driver, schema, *session)
+
+
+class Pipeline:
+    """Nothing else may use the connection until `wait` has returned. `names` are its prepared statements."""
+
+    dialect = DIALECT
+
+    def __init__(
+        self,
+        connection: Connection,
+        driver: Any,
+        schema: str | None,
+        loader: "psycopg.abc.Transformer",
+        names: dict[str, bytes],
+    ) -> None:
+        self._connection, self._driver, self._loader, self._names = connection, driver, loader, names
+        self._schema, self._wire = schema, Wire(driver.pgconn, deadline_of(driver))
+        self._queued = [_Statement(_BEGIN, [], True)]
+        self._sent: list[_Statement] = []
+        # For each answer to come, its statement, and the name if it only prepares that.
+        self._awaited: list[tuple[_Statement, bytes | None]] = []
+
+    def bound(self, statement: Any, parameters: Mapping[str, Any]) -> tuple[str, list[object]]:
+        """The SQL and values of a statement of SQLAlchemy's."""
+        sql, binds = _compiled(statement, self._schema, tuple(parameters) if statement.is_dml else ())
+        values = ((parameters.get(name, default), process) for name, default, process in binds)
+        return sql, [process(value) if process else value for value, process in values]
+
+    def write(self, sql: str, values: Iterable[object], *, large: bool = False) -> Callable[[], int]:
+        """The result waits for the statement, and says how many rows it wrote."""
+        # A large statement is planned for its own values.
+        self._queued.append(statement := _Statement(sql, as_text(values), not large))
+        if large or len(self._queued) >= _MOST_QUEUED:
+            self._receive()
+            self._send()
+
+        def count() -> int:
+            if statement.result is None:
+                self.wait()
+            return int(statement.result.command_tuples or 0)
+
+        return count
+
+    def rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
+        self._queued.append(statement := _Statement(sql, as_text(values), True))
+        self.wait()
+        self._loader.set_pgresult(statement.result)
+        try:
+            return self._loader.load_rows(0, statement.result.ntuples, tuple)
+        finally:
+            self._loader.set_pgresult(None, set_loaders=False)
+
+    def wait(self) -> None:
+        """Let all that is queued or sent finish, and raise its error if it has one."""
+        self._receive()
+        if self._queued:
+            self._send()
+            self._receive()
+
+    def commit(self) -> None:
+        self.write("COMMIT", ())
+        self.wait()
+
+    def roll_back(self) -> None:
+        """psycopg's own rollback would drop every prepared statement. The error of what was sent is still raised."""
+        self._queued = []
+        try:
+            self._receive()
+        finally:
+            if not self._connection.invalidated and self._driver.pgconn.transaction_status != _IDLE:
+                self._queued = [_Statement("ROLLBACK", [], False)]
+                with suppress(DBAPIError):
+                    self.wait()
+
+    def _send(self) -> None:
+        self._sent, self._queued = self._queued, []
+        # Behind a pooler, a name could stand for another client's statement.
+        pgconn, names, may_prepare = self._driver.pgconn, self._names, self._driver.prepare_threshold is not None
+        new: dict[str, bytes] = {}
+        with as_sqlalchemy_would(self._connection, self._driver, self._sent[-1].sql):
+            pgconn.enter_pipeline_mode()
+            for statement in self._sent:
+                sql = statement.sql
+                name = (names.get(sql) or new.get(sql)) if statement.prepare else None
+                if not name and statement.prepare and may_prepare and len(names) < _MOST_PREPARED:
+                    name = new[sql] = b"bpmn_schedule_pipeline_%d" % (len(names) + len(new))
+                    pgconn.send_prepare(name, sql.encode())
+                    self._awaited.append((statement, name))
+                if name:
+                    pgconn.send_query_prepared(name, statement.values)
+                else:
+                    pgconn.send_query_params(sql.encode(), statement.values)
+                self._awaited.append((statement, None))
+            pgconn.pipeline_sync()
+            self._wire.flush()
+
+    def _receive(self) -> None:
+        if not self._awaited:
+            return
+        awaited, self._awaited = self._awaited, []
+        with as_sqlalchemy_would(self._connection, self._driver, awaited[-1][0].sql):
+            results = self._results()
+        for (statement, name), result in zip(awaited, results, strict=False):
+            if result.status == _FAILED:
+                self._fail(statement, error_of(result))
+                return
+            if name:
+                self._names[statement.sql] = name
+            else:
+                statement.result = result
+
+    def _results(self) -> list[Any]:
+        pgconn, results = self._driver.pgconn, []
+        while (result := self._wire.next_result()) is None or result.status != _SYNC:
+            if result is not None:
+                results.append(result)
+            elif pgconn.status == pq.ConnStatus.BAD:
+                raise psycopg.OperationalError(pgconn.get_error_message())
+        pgconn.exit_pipeline_mode()
+        return results
+
+    def _fail(self, statement: _Statement, error: psycopg.Error) -> None:
+        if statement.sql is _BEGIN and isinstance(error, psycopg.errors.InvalidSqlStatementName):
+            # psycopg has dropped all prepared statements, as it does after a rollback. Nothing has run yet.
+            self._names.clear()
+            self._queued, later = self._sent, self._queued
+            self.wait()
+            self._queued = later
+            return
+        with as_sqlalchemy_would(self._connection, self._driver, statement.sql):
+            raise error
+
+
+@lru_cache(maxsize=512)
+def _compiled(statement: ClauseElement, schema: str | None, given: tuple[str, ...]) -> tuple[str, list[Any]]:
+    schemas = {None: schema} if schema else None
+    compiled: Any = statement.compile(
+        dialect=DIALECT, column_keys=given, schema_translate_map=schemas, render_schema_translate=bool(schema)
+    )
+    binds = ((name, compiled.binds[name]) for name in compiled.positiontup)
+    return str(compiled), [
+        (name, bind.value, bind.type.dialect_impl(DIALECT).bind_processor(DIALECT)) for name, bind in binds
+    ]

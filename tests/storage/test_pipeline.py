@@ -1,0 +1,102 @@
+"""Statements that go to PostgreSQL together do what they would have done one by one."""
+
+import pytest
+from sqlalchemy import event, select, text
+from sqlalchemy.exc import IntegrityError, OperationalError
+
+from bpmn_schedule import Simple, Task, Worker
+from bpmn_schedule.storage import database, leases
+from bpmn_schedule.storage.deadlines import Timeouts
+from bpmn_schedule.storage.pipeline import Pipeline
+from bpmn_schedule.storage.tables import lease
+
+pytestmark = pytest.mark.parametrize("backend", ["postgres"])
+TOKENS = select(lease.c.id).order_by(lease.c.id)
+
+
+def add(*tokens):
+    return lambda tx: [leases.insert(tx, token, [], 1, alone=False) for token in tokens]
+
+
+def as_worker(scheduler, work):
+    return scheduler._runtime.database.work(work, Timeouts(10, 10))
+
+
+def stored(scheduler):
+    with scheduler.engine.connect() as connection:
+        return list(connection.scalars(TOKENS))
+
+
+def test_a_claim_takes_three_round_trips(scheduler, monkeypatch):
+    send, exchanges = Pipeline._send, []
+
+    def noted(pipeline):
+        exchanges.append([statement.sql.split()[0] for statement in pipeline._queued])
+        send(pipeline)
+
+    monkeypatch.setattr(Pipeline, "_send", noted)
+    scheduler.task("job")(lambda firing: None)
+    scheduler.create(Simple(), Task("job"))
+    assert Worker(scheduler).run_due() == 1
+    end = exchanges.index(["UPDATE", "INSERT", "INSERT", "COMMIT"])
+    assert exchanges[end - 2 : end] == [["BEGIN", "SELECT"], ["SELECT"]]
+
+
+@pytest.mark.parametrize("count", [2, 250])
+def test_every_kind_of_read_sees_the_writes_before_it(scheduler, count):
+    def work(tx):
+        add(*map(str, range(count)))(tx)
+        first = len(tx.rows(TOKENS, {}))
+        add("last")(tx)
+        return first, len(tx.execute(TOKENS).all())
+
+    assert as_worker(scheduler, work) == (count, count + 1)
+
+
+def test_a_write_that_fails_on_its_way_with_the_commit_commits_nothing(scheduler):
+    with pytest.raises(IntegrityError, match="INSERT"):
+        as_worker(scheduler, add("a", "b", "a", "c"))
+    as_worker(scheduler, add("d"))
+    assert stored(scheduler) == ["d"]
+
+
+def test_an_error_of_our_own_drops_what_was_sent_and_what_was_not(scheduler):
+    def work(tx):
+        add("sent")(tx)
+        tx.wait()
+        add("queued")(tx)
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        as_worker(scheduler, work)
+    as_worker(scheduler, add("next"))
+    assert stored(scheduler) == ["next"]
+
+
+def test_it_carries_on_when_its_prepared_statements_are_dropped(scheduler):
+    for token in "ab":
+        as_worker(scheduler, add(token))
+        for _ in range(scheduler.engine.pool.checkedin()):
+            with scheduler.engine.begin() as connection:
+                connection.execute(text("DEALLOCATE ALL"))
+    assert stored(scheduler) == ["a", "b"]
+
+
+def test_a_client_that_gives_up_waiting_does_not_commit_later(scheduler, monkeypatch):
+    scheduler.schedules()
+    monkeypatch.setattr(database, "_CLIENT", Timeouts(answer=0.2))
+    with scheduler.engine.connect() as holder:
+        holder.execute(lease.insert().values(id="a", expires_at=0, firings="[]"))
+        with pytest.raises(OperationalError, match="no answer"):
+            scheduler._runtime.database.write(add("a"))
+    # This waits for the abandoned insert to end, and would fail if that had committed.
+    monkeypatch.undo()
+    scheduler._runtime.database.write(add("a"))
+    assert stored(scheduler) == ["a"]
+
+
+def test_a_listener_sees_every_statement(scheduler):
+    seen = []
+    event.listen(scheduler.engine, "before_cursor_execute", lambda *each: seen.append(each[2].split()[0]))
+    as_worker(scheduler, add("a"))
+    assert seen[-2:] == ["SELECT", "INSERT"]
