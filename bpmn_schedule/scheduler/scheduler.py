@@ -7,13 +7,13 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar, Unpack, get_args
 
-from sqlalchemy import URL, Engine
+from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from bpmn_schedule.errors import NotFound, StorageError, invalid, quote
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import SUBSCRIBER, TASK, Action, Task
-from bpmn_schedule.model.changes import Change, field_changes
+from bpmn_schedule.model.changes import Change, field_changes, require_version, version_of
 from bpmn_schedule.model.classes import data_hint
 from bpmn_schedule.model.firing import Firing, FiringState
 from bpmn_schedule.model.limit import LIMIT, RATE, read_rate
@@ -68,6 +68,7 @@ from bpmn_schedule.timing.values import read_choice, read_integer
 
 _log = logging.getLogger("bpmn_schedule")
 
+_T = TypeVar("_T")
 _F = TypeVar("_F", bound=Handler)
 _I = TypeVar("_I", bound=Interceptor)
 
@@ -360,6 +361,26 @@ class Scheduler(ScheduleClient):
             lambda unit: backfill.backfill(unit, unit.find(schedule, caller), start, end, caller.actor, force=force),
             connection,
         )
+
+    def if_unchanged(
+        self,
+        schedule: Reference,
+        version: str,
+        work: Callable[[Connection], _T],
+        *,
+        connection: "Joinable | None" = None,
+    ) -> _T:
+        """Call `work` with the connection of a transaction that has locked the schedule at this `version`.
+
+        Any other version is a ScheduleConflict. After a deadlock `work` may be called again.
+        """
+
+        def checked(unit: UnitOfWork) -> _T:
+            record = unit.find(schedule, self.caller)
+            require_version(f"Schedule {record.key or record.id}", version_of(*record.definition), version)
+            return work(unit.tx.connection)
+
+        return transact(self._runtime, checked, connection)
 
     def repair(self, schedule: Reference, *, by: str | None = None, connection: "Joinable | None" = None) -> Schedule:
         """Let a broken schedule fire again, once whatever made its row unreadable is mended."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
@@ -18,6 +18,8 @@ from bpmn_schedule.operations import MAX_NAME, Call, find_operation, perform
 from bpmn_schedule.web.auth import User
 from bpmn_schedule.web.outcomes import RowOutcome
 from bpmn_schedule.web.submission import HEADER, Submission, read_submission
+
+_T = TypeVar("_T")
 
 Control = Literal["pause", "resume", "cancel", "run-now", "repair"]
 
@@ -67,6 +69,14 @@ class WebContext:
         if asked != content:
             raise invalid(HEADER, key, "was used for another request. Give each request a key of its own.")
         return json.loads(result)
+
+    def if_unchanged(self, schedule: str, version: str | None, work: "Callable[[WebContext], _T]") -> _T:
+        """Do `work` only while the schedule is at this version, if one is given."""
+        if version is None:
+            return work(self)
+        return self.scheduler.if_unchanged(
+            schedule, version, lambda joined: work(replace(self, connection=joined)), connection=self.connection
+        )
 
     def once_for(self, row: str, act: "Callable[[WebContext], RowOutcome]") -> RowOutcome:
         """As `once`, for one of the rows of `for_each`."""

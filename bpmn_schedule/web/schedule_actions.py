@@ -21,7 +21,7 @@ def outcome_of(action: str, schedule: Schedule) -> RowOutcome:
     return RowOutcome(True, f"{title_of(schedule)} has no time left, so it is completed." if ended else "")
 
 
-def control(context: WebContext, action: Control, id: str) -> RowOutcome:
+def control(context: WebContext, action: Control, id: str, version: str | None = None) -> RowOutcome:
     def act(context: WebContext) -> RowOutcome:
         result = context.control(action, id)
         if not isinstance(result, Firing):
@@ -32,7 +32,7 @@ def control(context: WebContext, action: Control, id: str) -> RowOutcome:
             )
         return RowOutcome()
 
-    return with_warning(context.scheduler, id, context.once_for(id, act))
+    return with_warning(context.scheduler, id, context.once_for(id, lambda once: once.if_unchanged(id, version, act)))
 
 
 def with_warning(scheduler: Scheduler, id: str, outcome: RowOutcome) -> RowOutcome:

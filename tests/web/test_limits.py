@@ -1,6 +1,11 @@
 """Limits for each value, limits on tasks and rates, in the API, the metrics and the pages."""
 
+from html import escape
+
+import pytest
+
 from bpmn_schedule import Simple, Task
+from tests.support.forms import mistakes
 
 GROUP = "processes/group_close.bpmn"
 
@@ -10,6 +15,7 @@ def test_the_api_and_the_metrics(client, host):
     own = {"process": "company_close", "per": "company", "value": 7, "maximum": 2}
     assert client.put("/api/limits", json=own).json()["items"][1]["value"] == "7"
     assert client.put("/api/rates", json={"task": "mail", "rate": "5/min"}).json()["items"][2]["period"] == 60
+    assert "limits nothing" in client.put("/api/limits", json={"process": "Close", "maximum": 1}).json()["warning"]
     assert client.put("/api/rates", json={"task": "mail", "rate": "often"}).status_code == 422
     assert client.post("/api/instances", json={"process": "company_close"}).status_code == 422
     host.start("company_close", {"company": 7})
@@ -36,9 +42,20 @@ def test_the_pages_set_show_and_lift_a_rate(client, scheduler, worker):
     assert [each.name for each in scheduler.limits()] == ["mail"]
 
 
-def test_a_mistake_in_a_new_limit_keeps_what_was_typed(client, scheduler):
-    answer = client.post("/limits", data={"task": "mail", "per": "<to>", "rate": "often"})
-    assert answer.status_code == 422
-    for kept in ('name="task" value="mail"', 'name="per" value="&lt;to&gt;"', 'name="rate" value="often"'):
-        assert kept in answer.text
-    assert 'class="notice bad"' in answer.text and scheduler.limits() == []
+@pytest.mark.parametrize(
+    ("typed", "wrong"),
+    [
+        ({"task": "mail", "per": "<to>", "rate": "often"}, {"rate"}),
+        ({"process": "a", "task": "b", "value": "7", "maximum": "many"}, {"task", "per", "maximum"}),
+        ({"rate": "often"}, {"rate", "process"}),
+        ({"task": "mail"}, {"maximum"}),
+        ({"task": "mail", "maximum": "1", "rate": "1/s"}, {"maximum"}),
+        ({"task": "post", "per": "zone", "rate": "1/s"}, {"per"}),
+    ],
+)
+def test_each_mistake_in_a_new_limit_is_at_its_field_with_what_was_typed(client, scheduler, typed, wrong):
+    scheduler.set_limit(1, task="post", per="to")
+    answer = client.post("/limits", data=typed)
+    assert (answer.status_code, mistakes(answer).keys()) == (422, wrong)
+    assert all(f'value="{escape(text)}"' in answer.text for text in typed.values())
+    assert len(scheduler.limits()) == 1

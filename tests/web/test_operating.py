@@ -209,7 +209,7 @@ class TestWithAnOutsideHost:
         outside.start("order", key="A" * 150)
         operator.visit("/instances?q=aaa")
         operator.page.locator("td.lead a").click()
-        operator.sees("it is kept by another host")
+        operator.sees("kept by another host, which has its diagram and its state. Complete its tasks")
         operator.unfold("Send a message")
         operator.press("Send")
         operator.is_told("Sent payment")

@@ -9,9 +9,11 @@ from zoneinfo import ZoneInfo
 from bpmn_schedule.errors import UNREADABLE
 from bpmn_schedule.model.action import Action
 from bpmn_schedule.model.firing import Firing
+from bpmn_schedule.model.limit import LIMIT, RATE, read_rate
 from bpmn_schedule.model.names import read_name, read_optional_name
 from bpmn_schedule.model.schedule import Schedule
 from bpmn_schedule.scheduler.caller import Caller
+from bpmn_schedule.scheduler.firings.rules import read_subject
 from bpmn_schedule.scheduler.reports import forecast, history, queue, search, timeline, upcoming, why
 from bpmn_schedule.scheduler.reports.history import HistoryOptions
 from bpmn_schedule.scheduler.reports.pagination import Slice, slice_by_id
@@ -97,6 +99,14 @@ class Reports:
         """Raise what `create` would."""
         spec = ScheduleSpec(self._runtime.codec, Caller(), timing, action, options)
         dry_run(self._runtime, lambda unit: create.create(unit, [spec], Caller()))
+
+    def check_limit(
+        self, process: str | None, task: str | None, per: str | None, value: str | None, rate: str | None = None
+    ) -> None:
+        """Raise what `set_limit`, or with a `rate` `set_rate`, would about these arguments."""
+        if rate is not None:
+            read_rate(rate)
+        read_subject(LIMIT if rate is None else RATE, process, task, per, value)
 
     def has_deployments(self) -> bool:
         """Whether a diagram was ever deployed to the built-in host."""

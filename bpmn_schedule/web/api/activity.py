@@ -9,6 +9,7 @@ from bpmn_schedule import Agenda, Firing, FiringState, Status
 from bpmn_schedule.timing import read_zone
 from bpmn_schedule.web.api.replies import Cursor, Reply, Size, api_router, listing, many, one, reply, shown
 from bpmn_schedule.web.context import RequestContext
+from bpmn_schedule.web.outcomes import left_waiting
 
 router = api_router("Activity")
 
@@ -78,8 +79,9 @@ def retry_firing(context: RequestContext, firing: str) -> Reply:
 
 @router.post("/firings/{firing}/discard", responses=one(Firing))
 def discard_firing(context: RequestContext, firing: str) -> Reply:
-    """Cancels one waiting or failed firing. Its schedule goes on."""
-    return reply(context.scheduler.discard(firing))
+    """Cancels one waiting or failed firing. Its schedule goes on. A `warning` says if its instance is left waiting."""
+    discarded = context.scheduler.discard(firing)
+    return reply(discarded, warning=left_waiting(context.scheduler, discarded.instance_id) or None)
 
 
 @router.post("/firings/{firing}/abandon", responses=one(Firing))

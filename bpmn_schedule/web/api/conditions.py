@@ -31,7 +31,7 @@ REPEATABLE = [Depends(_key)]
 
 
 @contextmanager
-def preconditions() -> Iterator[None]:
+def _preconditions() -> Iterator[None]:
     try:
         yield
     except ScheduleConflict as error:
@@ -45,6 +45,7 @@ def tagged(reply: Reply, version: str | None) -> Reply:
     return reply
 
 
-def reply_once(context: WebContext, work: Callable[[WebContext], Any]) -> Reply:
-    with preconditions():
-        return Reply(context.once(work))
+def once(context: WebContext, work: Callable[[WebContext], Any], schedule: str = "", version: str | None = None) -> Any:
+    """Under both headers. `version` is that which `schedule` must have."""
+    with _preconditions():
+        return context.once(lambda joined: joined.if_unchanged(schedule, version, work))

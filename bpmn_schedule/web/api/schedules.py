@@ -1,6 +1,7 @@
 """Schedules. Request bodies are described, and read, by the operations' own declarations."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal, get_args
 
@@ -8,10 +9,10 @@ from fastapi import Body, Query, Request
 from pydantic import BaseModel, Field, WithJsonSchema
 
 from bpmn_schedule import Change, Firing, Schedule, ScheduleState, Slice, operations
-from bpmn_schedule.errors import InvalidSchedule, invalid
+from bpmn_schedule.errors import InvalidSchedule, ScheduleNotFound, invalid
 from bpmn_schedule.operations import OPERATIONS, PREFIX, RESULT_FIELDS, Operation, Parameter
 from bpmn_schedule.web import schedule_actions
-from bpmn_schedule.web.api.conditions import REPEATABLE, IfMatch, preconditions, reply_once, tagged
+from bpmn_schedule.web.api.conditions import REPEATABLE, IfMatch, once, tagged
 from bpmn_schedule.web.api.replies import (
     Cursor,
     Reply,
@@ -68,7 +69,7 @@ class Bulk(BaseModel, extra="forbid"):
     action: Control | Literal["reschedule"]
     schedules: list[str]
     changes: dict[str, Any] = {}
-    versions: dict[str, str] = Field({}, description="By schedule, the `version` that a reschedule requires.")
+    versions: dict[str, str] = Field({}, description="By schedule, the `version` that it must still have.")
     dry_run: bool = Field(False, description="Store nothing, and answer with what a reschedule would give each.")
 
 
@@ -86,6 +87,23 @@ def _whole(context: WebContext, schedule: str, status: int = 200, **more: object
 
 def _warning(context: WebContext, schedule: str) -> str | None:
     return left_waiting(context.scheduler, context.scheduler.get(schedule).owner) or None
+
+
+def _perform(context: WebContext, operation: Operation, body: dict[str, Any], version: str | None) -> dict[str, Any]:
+    """The result, with a `warning` if there is one. A create changes the schedule that has its key, if any has."""
+    values = operation.read(body)
+    named = values.get("schedule") or values.get("key")
+    named = named.get("id") if isinstance(named, dict) else named
+    if version is not None and named is None:
+        raise invalid("If-Match", version, "is the version of no schedule: the request names none. Give a key.")
+    result: dict[str, Any] = once(
+        context, lambda joined: shown(joined.perform(operation.id, body)), named or "", version
+    )
+    warning = None
+    # The timing `-` cancels by key, and gives no id.
+    with suppress(ScheduleNotFound):
+        warning = (changed := result["id"] or named) and _warning(context, changed)
+    return result | ({"warning": warning} if warning else {})
 
 
 def _fields(schedule: str, changes: dict[str, Any]) -> dict[str, Any]:
@@ -135,7 +153,7 @@ def _without_unused(body: dict[str, Any]) -> dict[str, Any]:
 @router.post(
     "/schedules", status_code=201, responses=one(Schedule) | {201: one(Schedule)[200]}, dependencies=REPEATABLE
 )
-def create_schedule(context: RequestContext, body: Creation) -> Reply:  # type: ignore[valid-type]
+def create_schedule(context: RequestContext, body: Creation, version: IfMatch) -> Reply:  # type: ignore[valid-type]
     """Give `event` or `process`, and `cron_expression`, `rule` or Simple's fields. 200 if the key already has it."""
     body = _without_unused(body)
     names = set(_ANY_CREATION.spell(body).values())
@@ -143,18 +161,20 @@ def create_schedule(context: RequestContext, body: Creation) -> Reply:  # type: 
         raise InvalidSchedule("Say what the schedule does: give either event or process.", parameter="process")
     timing = "Calendar" if "rule" in names else "Cron" if "cron_expression" in names else "Simple"
     operator = f"{PREFIX}{timing}Schedule{'Event' if 'event' in names else 'Process'}"
-    result = context.once(lambda joined: joined.perform(operator, body))
-    return _whole(context, result["id"], 201 if result["created"] else 200) if result["id"] else reply(result)
+    result = _perform(context, OPERATIONS[operator], body, version)
+    if not result["id"]:
+        return Reply(result)
+    return _whole(context, result["id"], 201 if result["created"] else 200, warning=result.get("warning"))
 
 
 @router.post("/schedules/bulk", responses=described({"items": _BULK_ITEMS}), dependencies=REPEATABLE)
-def change_many_schedules(context: RequestContext, body: Bulk) -> Reply:
+def change_many_schedules(context: RequestContext, body: Bulk, version: IfMatch) -> Reply:
     """Each schedule succeeds or fails by itself. `changes` goes with `reschedule`, and is as in PATCH."""
     action, foreseen = body.action, dict[str, Any]()
-    if action != "reschedule" and (
-        extra := [name for name in ("changes", "versions", "dry_run") if getattr(body, name)]
-    ):
+    if action != "reschedule" and (extra := [name for name in ("changes", "dry_run") if getattr(body, name)]):
         raise InvalidSchedule(f"Only reschedule takes {extra[0]}, not {action}. Leave it out.", parameter=extra[0])
+    if version is not None:
+        raise invalid("If-Match", version, "cannot stand for several schedules. Give each one's in versions.")
     if strays := body.versions.keys() - set(body.schedules):
         raise invalid("versions", min(strays), "is not among the schedules. Name each as it is named there.")
     # A key that was used for other rows is refused before any of these is changed.
@@ -165,7 +185,7 @@ def change_many_schedules(context: RequestContext, body: Bulk) -> Reply:
 
     def act(id: str) -> RowOutcome:
         if action != "reschedule":
-            return schedule_actions.control(context, action, id)
+            return schedule_actions.control(context, action, id, body.versions.get(id))
         if body.dry_run:
             after = _foresee(context, before := context.scheduler.get(id), body.changes)
             foreseen[id] = {"before": shown(before), "after": shown(after)}
@@ -204,32 +224,31 @@ def get_schedule(context: RequestContext, schedule: str) -> Reply:
 @router.patch("/schedules/{schedule:path}", responses=one(Schedule), dependencies=REPEATABLE)
 def reschedule(context: RequestContext, schedule: str, body: Changes, version: IfMatch) -> Reply:  # type: ignore[valid-type]
     """Changes the given fields and keeps the rest. Null clears a field. The answer has `changed` and a `warning`."""
-    with preconditions():
-        changed = context.once(lambda joined: _change(joined, schedule, body, version).changed)
+    changed = once(context, lambda joined: _change(joined, schedule, body, version).changed)
     return _whole(context, schedule, changed=changed, warning=_warning(context, schedule))
 
 
 @router.post("/schedules/{schedule:path}/backfill", responses=many(Firing), dependencies=REPEATABLE)
-def backfill(context: RequestContext, schedule: str, body: Backfill) -> Reply:
+def backfill(context: RequestContext, schedule: str, body: Backfill, version: IfMatch) -> Reply:
     """Queues the times of a past range that have not fired."""
 
     def work(joined: WebContext) -> Any:
         add = partial(joined.scheduler.backfill, force=body.force, by=joined.by, connection=joined.connection)
         return {"items": list(map(shown, add(schedule, body.start, body.end))), "next": None}
 
-    return reply_once(context, work)
+    return Reply(once(context, work, schedule, version))
 
 
 def _add_control(control: Control) -> None:
     path, kind = f"/schedules/{{schedule:path}}/{control}", Firing if control == "run-now" else Schedule
 
     @router.post(path, name=f"{control} schedule", responses=one(kind), dependencies=REPEATABLE)
-    def act(context: RequestContext, schedule: str) -> Reply:
+    def act(context: RequestContext, schedule: str, version: IfMatch) -> Reply:
         def work(joined: WebContext) -> Any:
             result = joined.control(control, schedule)
             return shown(result) if kind is Firing else shown(result, changed=result.changed)
 
-        return Reply(context.once(work) | {"warning": _warning(context, schedule)})
+        return Reply(once(context, work, schedule, version) | {"warning": _warning(context, schedule)})
 
 
 def _add_operation(operation: Operation) -> None:
@@ -245,10 +264,10 @@ def _add_operation(operation: Operation) -> None:
         openapi_extra=CHANGES_NOTHING if only_reads else None,
         dependencies=None if only_reads else REPEATABLE,
     )
-    def act(context: RequestContext, body: body_type) -> Reply:  # type: ignore[valid-type]
+    def act(context: RequestContext, body: body_type, version: IfMatch) -> Reply:  # type: ignore[valid-type]
         if only_reads:
             return reply(context.perform(operation.id, body))
-        return reply_once(context, lambda joined: shown(joined.perform(operation.id, body)))
+        return Reply(_perform(context, operation, body, version))
 
 
 for _control in get_args(Control):

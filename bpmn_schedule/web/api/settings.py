@@ -7,14 +7,17 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Request
 from pydantic import BaseModel, Field, StrictInt, StrictStr
 
-from bpmn_schedule import Limit, Move, Slice
+from bpmn_schedule import Limit, Move, Problem, Slice
 from bpmn_schedule.operations import MAX_NAME
-from bpmn_schedule.web.api.conditions import REPEATABLE, IfMatch, reply_once, tagged
+from bpmn_schedule.timing import counted
+from bpmn_schedule.web.api.conditions import REPEATABLE, IfMatch, once, tagged
 from bpmn_schedule.web.api.replies import Reply, api_router, described, listing, many, reply, shown
 from bpmn_schedule.web.context import RequestContext, WebContext
+from bpmn_schedule.web.outcomes import left_waiting
 
 router = api_router("Settings")
 
+_MOST_CHECKED = 20
 _DayName = Annotated[str, Field(max_length=MAX_NAME)]
 _CALENDAR = {
     "name": "Its name.",
@@ -62,18 +65,20 @@ def list_limits(context: RequestContext) -> Reply:
     return listing(Slice(context.scheduler.limits()))
 
 
+def _limits(context: WebContext, unused: Problem | None) -> Reply:
+    return listing(Slice(context.scheduler.limits()), warning=unused and str(unused))
+
+
 @router.put("/limits", responses=many(Limit))
 def set_limit(context: RequestContext, body: LimitChange) -> Reply:
     """Sets or lifts one limit on open instances or running tasks, and answers with all limits and rates."""
-    context.scheduler.set_limit(**body.model_dump())
-    return list_limits(context)
+    return _limits(context, context.scheduler.set_limit(**body.model_dump()))
 
 
 @router.put("/rates", responses=many(Limit))
 def set_rate(context: RequestContext, body: RateChange) -> Reply:
     """Sets or lifts one rate, and answers with all limits and rates."""
-    context.scheduler.set_rate(**body.model_dump())
-    return list_limits(context)
+    return _limits(context, context.scheduler.set_rate(**body.model_dump()))
 
 
 @router.get("/calendars", responses=described({"items": "The stored calendars."}))
@@ -87,11 +92,21 @@ def get_calendar(context: RequestContext, name: str) -> Reply:
     return tagged(reply(context.scheduler.calendars.get(name), version=version), version)
 
 
-def _moves(context: WebContext, change: Callable[..., list[Move]]) -> Reply:
+def _moves(context: WebContext, change: Callable[..., list[Move]], *, dry_run: bool) -> Reply:
     def work(joined: WebContext) -> Any:
-        return {"items": list(map(shown, change(by=joined.by, connection=joined.connection))), "next": None}
+        moves = change(by=joined.by, connection=joined.connection, dry_run=dry_run)
+        return list(map(shown, moves)), sorted(
+            {move.schedule.owner for move in moves if move.ends and move.schedule.owner}
+        )
 
-    return reply_once(context, work)
+    items, bereft = once(context, work)
+    if dry_run:
+        warnings = [f"Instance {id} would get nothing more from its schedule, and may wait for ever." for id in bereft]
+    else:
+        warnings = [text for id in bereft[:_MOST_CHECKED] if (text := left_waiting(context.scheduler, id))]
+        if rest := bereft[_MOST_CHECKED:]:
+            warnings.append(f"The schedules of {counted(len(rest), 'more instance')} have ended too: see the problems.")
+    return Reply({"items": items, "next": None, "warning": " ".join(warnings) or None})
 
 
 @router.patch("/calendars/{name:path}", responses=many(Move), dependencies=REPEATABLE)
@@ -102,15 +117,15 @@ def edit_calendar(
     version: IfMatch,
     if_none_match: Annotated[Literal["*"] | None, Header(description="With *, 412 if the name is taken.")] = None,
 ) -> Reply:
-    """Creates or changes a calendar, and answers with the schedules that this moved."""
+    """Creates or changes a calendar, and answers with the schedules that this moved, and any `warning`."""
     edit = partial(context.scheduler.calendars.edit, name, if_version=version, new=bool(if_none_match))
-    return _moves(context, partial(edit, **body.model_dump()))
+    return _moves(context, partial(edit, **body.model_dump(exclude={"dry_run"})), dry_run=body.dry_run)
 
 
 @router.delete("/calendars/{name:path}", responses=many(Move), dependencies=REPEATABLE)
 def delete_calendar(context: RequestContext, name: str, version: IfMatch, dry_run: bool = False) -> Reply:
     """Refused while a schedule or another calendar uses it."""
-    return _moves(context, partial(context.scheduler.calendars.delete, name, if_version=version, dry_run=dry_run))
+    return _moves(context, partial(context.scheduler.calendars.delete, name, if_version=version), dry_run=dry_run)
 
 
 @router.get("/openapi.json", include_in_schema=False)

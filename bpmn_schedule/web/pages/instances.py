@@ -79,6 +79,7 @@ def _page(request: Request, context: WebContext, id: str, status: int = 200, **s
         "created": newest_page(scheduler.schedules, 20, None, instance=id),
         "timeline": timeline,
         "is_ours": bool(sources),
+        "has_host": host is not None,
         "move_to": current.get(instance.process) if newest != sources else None,
         "origin": _origin(context, instance),
         "here": partial(with_query, _address(id)),

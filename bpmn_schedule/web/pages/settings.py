@@ -1,51 +1,72 @@
 """Limits."""
 
-from typing import Any
+from typing import Any, Final
 
 from fastapi import APIRouter, Request, Response
 
 from bpmn_schedule import Limit
-from bpmn_schedule.errors import ScheduleError, invalid
+from bpmn_schedule.errors import ScheduleError
 from bpmn_schedule.timing import read_integer
 from bpmn_schedule.web.auth import GuardedRoute
 from bpmn_schedule.web.context import RequestContext
+from bpmn_schedule.web.pages.field_errors import FieldErrors
 from bpmn_schedule.web.pages.rendering import Form, redirect, render
 
 router = APIRouter(route_class=GuardedRoute)
 
+_SUBJECT: Final = {"process": "Process", "task": "Task", "per": "For each", "value": "Only for the value"}
+_LABELS: Final = _SUBJECT | {"maximum": "Most open instances", "rate": "Rate"}
+
 
 @router.get("/limits")
 def limits(request: Request, context: RequestContext) -> Response:
-    return _page(request, context, 200, typed={})
+    return _page(request, context, 200, form={}, errors={})
 
 
 def _page(request: Request, context: RequestContext, status: int, **shown: Any) -> Response:
     found = context.scheduler.limits()
     holders = context.scheduler.reports.holders([limit.process for limit in found])
     deployments = context.host.deployments() if context.host else []
-    return render(request, "limits.html", status, limits=found, holders=holders, deployments=deployments, **shown)
+    return render(
+        request, "limits.html", status, limits=found, holders=holders, deployments=deployments, labels=_LABELS, **shown
+    )
+
+
+def _read_amount(context: RequestContext, given: dict[str, Any], errors: FieldErrors) -> int | None:
+    """The most at once, if that is what was given. Every mistake goes into `errors`."""
+
+    def check(sound: dict[str, Any]) -> None:
+        context.scheduler.reports.check_limit(*map(sound.get, (*_SUBJECT, "rate")))
+
+    errors.attempt(check, given, stand_ins=dict.fromkeys(("process", "per"), "any") | {"rate": "1/s"})
+    if bool(given["maximum"]) == bool(given["rate"]):
+        both = "Give either this or a rate. To have both, add one and then the other."
+        errors["maximum"] = both if given["rate"] else "Fill this in, or give a rate."
+    elif given["maximum"]:
+        return errors.attempt(lambda _: read_integer(given["maximum"], "maximum", 0, 10**9), {})
+    return None
 
 
 @router.post("/limits")
 def set_limit(request: Request, context: RequestContext, form: Form) -> Response:
-    fields = ("process", "task", "per", "value", "maximum", "rate")
-    process, task, per, value, number, rate = (form.get(name, "").strip() or None for name in fields)
-    back, noun = form.get("back", "/limits"), "rate" if rate or form.get("lift") == "rate" else "limit"
+    given = {name: form.get(name, "").strip() or None for name in _LABELS}
+    process, task, per, value = (given[name] for name in _SUBJECT)
+    back, noun = form.get("back", "/limits"), "rate" if given["rate"] or form.get("lift") == "rate" else "limit"
+    errors, warning = FieldErrors(_LABELS, {}), None
+    maximum, rate = (None, None) if "lift" in form else (_read_amount(context, given, errors), given["rate"])
     try:
-        if number and rate:
-            raise invalid("rate", rate, "cannot be given beside a number at once. Add one, then the other.")
-        if noun == "rate":
-            amount = None if "lift" in form else rate
-            warning = context.scheduler.set_rate(amount, process, task=task, per=per, value=value)
-        else:
-            maximum = None if "lift" in form else read_integer(number or "", "limit", 0, 10**9)
-            amount = None if maximum is None else f"{maximum:,}"
+        if not errors and noun == "rate":
+            warning = context.scheduler.set_rate(rate, process, task=task, per=per, value=value)
+        elif not errors:
             warning = context.scheduler.set_limit(maximum, process, task=task, per=per, value=value)
     except ScheduleError as error:
-        if "back" in form:
-            return redirect(request, back, str(error), problem=True)
+        errors.add(error)
+    if errors:
         # Only the form for a new limit has no `back`.
-        return _page(request, context, 422, typed=form, notice=str(error), notice_is_problem=True)
+        if "back" in form:
+            return redirect(request, back, " ".join(errors.values()), problem=True)
+        return _page(request, context, 422, form=form, errors=errors)
     which = f"The {noun} for {Limit(process, 0, 0, task, per, value).name}" if process or task else "The overall limit"
+    amount = rate if maximum is None else f"{maximum:,}"
     notice = f"{which} is {'lifted' if amount is None else f'now {amount}'}."
     return redirect(request, back, f"{notice} {warning}" if warning else notice, problem=bool(warning))
