@@ -62,6 +62,12 @@ def retime(
     return restarted
 
 
+def take_timing(record: ScheduleRecord, retimed: ScheduleRecord) -> None:
+    """Give a record all that `retime` has set on a copy of it."""
+    record.position, record.shape, record.chosen_time = retimed.position, retimed.shape, retimed.chosen_time
+    record.remaining, record.uncounted = retimed.remaining, retimed.uncounted
+
+
 def _is_spent(record: ScheduleRecord) -> bool:
     return record.state == ScheduleState.COMPLETED or record.remaining == 0
 

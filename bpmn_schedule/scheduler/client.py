@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
-from bpmn_schedule.errors import invalid
 from bpmn_schedule.model.action import Action, Event
 from bpmn_schedule.model.firing import Firing
 from bpmn_schedule.model.names import read_name, read_optional_name
@@ -17,6 +16,7 @@ from bpmn_schedule.scheduler.optimistic_unit import transact_one
 from bpmn_schedule.scheduler.options import Options, RescheduleOptions
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules import backfill, create, keyed_event, lifecycle, update
+from bpmn_schedule.scheduler.schedules.batch import Batch, BulkEntry
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec, TimingValue
 from bpmn_schedule.scheduler.unit_of_work import Unit, UnitOfWork, dry_run, transact
 from bpmn_schedule.storage import listeners, schedules
@@ -26,12 +26,7 @@ from bpmn_schedule.timing.values import read_integer
 
 _T = TypeVar("_T")
 
-_PART = 1000
-
 Reference = Schedule | str
-
-
-BulkEntry = tuple[TimingValue, Action] | tuple[TimingValue, Action, Options]
 
 
 class ScheduleClient:
@@ -95,31 +90,16 @@ class ScheduleClient:
         **options: Unpack[Options],
     ) -> list[Schedule]:
         """Store all of them or none. An entry's own options, if it has any, go before those given for all."""
-        # They are gathered first, so that none of the caller's code runs inside the transaction.
-        return list(filter(None, self._create_many(list(entries), dict(options), connection)))
+        batch = Batch(self._runtime.codec, self.caller, entries, dict(options))
+        return list(filter(None, self._create_many(batch, connection)))
 
-    def _create_many(
-        self, entries: list[BulkEntry], options: dict[str, Any], connection: "Joinable | None"
-    ) -> list[Schedule | None]:
+    def _create_many(self, batch: Batch, connection: "Joinable | None") -> list[Schedule | None]:
         def work(unit: UnitOfWork) -> list[Schedule | None]:
-            parts = (self._specs(entries[start : start + _PART], options) for start in range(0, len(entries), _PART))
             unit.insert = schedules.Stream().insert
             with all_or_nothing(unit.tx):
-                return create.create_in_parts(unit, parts, self.caller)
+                return create.create(unit, batch, self.caller)
 
         return transact(self._runtime, work, self._connection if connection is None else connection)
-
-    def _specs(self, entries: list[BulkEntry], options: dict[str, Any]) -> list[ScheduleSpec]:
-        codec, caller, specs = self._runtime.codec, self.caller, []
-        for entry in entries:
-            match entry:
-                case timing, action:
-                    specs.append(ScheduleSpec(codec, caller, timing, action, options))
-                case timing, action, dict(own):
-                    specs.append(ScheduleSpec(codec, caller, timing, action, options | own))
-                case _:
-                    raise invalid("entry", entry, "is not (timing, action) or (timing, action, options).")
-        return specs
 
     def get(
         self, schedule: Reference, *, instance: str | None = None, connection: "Joinable | None" = None

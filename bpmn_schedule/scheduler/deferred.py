@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.instance import Catch
 from bpmn_schedule.model.schedule import Schedule, ScheduleState
 from bpmn_schedule.scheduler.caller import Caller
-from bpmn_schedule.scheduler.client import BulkEntry, ScheduleClient
+from bpmn_schedule.scheduler.client import ScheduleClient
 from bpmn_schedule.scheduler.key_guesses import KeyGuesses, WrongGuess
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules import lifecycle
+from bpmn_schedule.scheduler.schedules.batch import Batch
 from bpmn_schedule.scheduler.schedules.create import create
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec
 from bpmn_schedule.scheduler.unit_of_work import DryRun, Unit, UnitOfWork
@@ -121,10 +122,8 @@ class DeferredClient(ScheduleClient):
             self._guess(spec.key, self.guesses)
         return self._apply(partial(create, specs=[spec], caller=self.caller), connection)[0]
 
-    def _create_many(
-        self, entries: list[BulkEntry], options: dict[str, Any], connection: "Joinable | None"
-    ) -> list[Schedule | None]:
-        specs, caller = self._specs(entries, options), self.caller
+    def _create_many(self, batch: Batch, connection: "Joinable | None") -> list[Schedule | None]:
+        specs, caller = batch[:], self.caller
 
         def work(unit: Unit) -> list[Schedule | None]:
             # The step may catch the error and go on, so no rollback would undo the entries before the bad one.

@@ -22,7 +22,8 @@ _EPOCH_ORDINAL = _EPOCH.toordinal()
 
 def micros(value: datetime) -> int:
     """The instant of an aware datetime."""
-    return (value - _EPOCH) // MICROSECOND
+    span = value - _EPOCH
+    return (span.days * DAY_SECONDS + span.seconds) * SECOND + span.microseconds
 
 
 def moment(instant: int) -> datetime:

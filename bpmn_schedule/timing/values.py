@@ -28,6 +28,8 @@ _DATE_AND_CLOCK = re.compile(
     re.I | re.A,
 )
 _ISO = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)(?P<clock>[T ]\d\d[\d:.,]*(?:Z|[+-][\d:]+)?)?", re.A)
+# As a timing stores it, and so as it is read most often.
+_STORED = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{6})?\+00:00", re.A)
 # Java's [Europe/Rome], and FEEL's @Europe/Rome.
 _ZONE_SUFFIX = re.compile(r"([^\[@]+?) ?(?:\[([^\]]+)\]|@(.+))")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,2})\.?", re.A)
@@ -97,7 +99,9 @@ def read_zoned_time(value: object, parameter: str, order: DateOrder | None = Non
     """What `read_written_time` gives, and the zone or offset that came with the time, if any did."""
     try:
         written = value
-        if not isinstance(written, date):
+        if type(value) is str and _STORED.fullmatch(value):
+            written = datetime.fromisoformat(value)
+        elif not isinstance(written, date):
             written = _parse_time(read_text(value, parameter, "2027-03-01 09:00"), parameter, order)
         if not isinstance(written, datetime) or written.tzinfo is None:
             return written, None

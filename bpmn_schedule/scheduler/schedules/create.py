@@ -1,13 +1,13 @@
 """Creating schedules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from bpmn_schedule.errors import InvalidState, ScheduleConflict, ScheduleError, quote
 from bpmn_schedule.model.action import START
 from bpmn_schedule.model.due import plan
 from bpmn_schedule.model.ids import ids_at
-from bpmn_schedule.model.policy import load_policy
+from bpmn_schedule.model.policy import Policy, load_policy
 from bpmn_schedule.model.reschedule import RULES
 from bpmn_schedule.model.schedule import ONE_OFF, Schedule, ScheduleRecord, ScheduleState, shape_of, stored_timing
 from bpmn_schedule.scheduler.calendar_cache import calendar_id
@@ -15,22 +15,27 @@ from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.scheduler.schedules import lifecycle
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec
 from bpmn_schedule.scheduler.schedules.update import redefine
-from bpmn_schedule.scheduler.schedules.validate import check_action, differences_from, lane_of, series_for
+from bpmn_schedule.scheduler.schedules.validate import (
+    check_target,
+    differences_from,
+    lane_of,
+    require_input,
+    series_for,
+)
 from bpmn_schedule.scheduler.unit_of_work import Unit
 from bpmn_schedule.storage.schedules import Key
 from bpmn_schedule.timing import Position, Series, Timing
 from bpmn_schedule.timing.instants import SECOND
 
+_FIRST_PART, _PART = 1000, 400
+
 
 def create(unit: Unit, specs: Sequence[ScheduleSpec], caller: Caller) -> list[Schedule | None]:
-    return create_in_parts(unit, [specs], caller)
-
-
-def create_in_parts(unit: Unit, parts: Iterable[Sequence[ScheduleSpec]], caller: Caller) -> list[Schedule | None]:
     """The database writes one part while Python works out the next."""
-    creation = _Creation(unit, caller)
-    for specs in parts:
-        creation.add(specs)
+    creation = _Creation(unit, caller, specs)
+    creation.add(specs[:_FIRST_PART])
+    for start in range(_FIRST_PART, len(specs), _PART):
+        creation.add(specs[start : start + _PART])
     creation.confirm()
     results = creation.results
     unit.announce(unit.runtime.signals.schedule_created, lambda: [each for each in results if each and each.created])
@@ -40,42 +45,40 @@ def create_in_parts(unit: Unit, parts: Iterable[Sequence[ScheduleSpec]], caller:
 class _Creation:
     """A key is assumed to be free, so that the usual create is one insert. If it was not, that create is done again."""
 
-    def __init__(self, unit: Unit, caller: Caller) -> None:
-        self._unit, self._caller = unit, caller
+    def __init__(self, unit: Unit, caller: Caller, specs: Sequence[ScheduleSpec]) -> None:
+        self._unit, self._caller, self._specs, self._ids = unit, caller, specs, ids_at(unit.now)
         self.results: list[Schedule | None] = []
-        # The creates whose keys may yet turn out to be taken, each with its place in the results.
-        self._unconfirmed: dict[Key, tuple[int, ScheduleSpec]] = {}
+        # The keys that may yet turn out to be taken, each with the place of its create.
+        self._unconfirmed: dict[Key, int] = {}
         # What need be worked out only once, however many schedules share it.
-        self._startable: set[tuple[str, str | None]] = set()
+        self._targets: dict[tuple[str, str, str | None, str], tuple[str, bool, Policy, str]] = {}
         self._beginnings: dict[str, tuple[Series, Position]] = {}
 
     def add(self, specs: Sequence[ScheduleSpec]) -> None:
-        unit, results, ids = self._unit, self.results, ids_at(self._unit.now)
-        priorities = unit.runtime.priorities
+        unit, results, unconfirmed = self._unit, self.results, self._unconfirmed
         unit.foresee(spec.key for spec in specs if spec.key)
         for spec in specs:
-            spec.id = spec.id or next(ids)
-            if priorities and spec.target in priorities:
-                spec.default_to(priorities[spec.target])
             if key := spec.key:
-                if key in self._unconfirmed:
+                if key in unconfirmed:
                     self.confirm()
-                self._unconfirmed[key] = len(results), spec
+                unconfirmed[key] = len(results)
             results.append(self._create(spec))
         self._beginnings.clear()
         unit.send()
 
     def confirm(self) -> None:
-        while True:
+        self._unit.send()
+        while lost := self._unit.lost_keys():
+            for place in map(self._unconfirmed.__getitem__, lost):
+                self.results[place] = self._create(self._specs[place])
             self._unit.send()
-            if not (lost := self._unit.lost_keys()):
-                break
-            for place, spec in map(self._unconfirmed.__getitem__, lost):
-                self.results[place] = self._create(spec)
         self._unconfirmed.clear()
 
     def _create(self, spec: ScheduleSpec) -> Schedule | None:
         unit, key, timing = self._unit, spec.key, spec.timing
+        spec.id = spec.id or next(self._ids)
+        if spec.target in unit.runtime.priorities:
+            spec.default_to(unit.runtime.priorities[spec.target])
         holder = unit.holder(key) if key and (timing is None or key in unit.keys) else None
         if timing is None:
             lifecycle.cancel(unit, [holder] if holder else [], self._caller.actor)
@@ -92,14 +95,19 @@ class _Creation:
         if holder:
             unit.release_key(holder)
         unit.add(record)
-        return Schedule(record, unit.runtime.codec, created=True, _time_left=time_left)
+        return Schedule(record, unit.runtime.codec, True, False, time_left)
 
     def _new_record(
         self, spec: ScheduleSpec, timing: Timing, predecessor: ScheduleRecord | None
     ) -> tuple[ScheduleRecord, int | None]:
         """With the time that its clock has left, if it is a deadline."""
         unit, caller, now = self._unit, self._caller, self._unit.now
-        route, policy = check_action(unit, spec, caller, self._startable), load_policy(spec.policy)
+        shared = spec.kind, spec.target, spec.recipient, spec.policy
+        route, needs_input, policy, lane = self._targets.get(shared) or self._targets.setdefault(
+            shared, self._aim(spec)
+        )
+        if needs_input:
+            require_input(unit, spec, route)
         time = timing.only_time(now)
         at = time or 0
         record = ScheduleRecord(
@@ -119,7 +127,7 @@ class _Creation:
             at,
             1,
         )
-        record.lane, record.created_at, record.trace = lane_of(record, policy.priority), now, unit.trace
+        record.lane, record.created_at, record.trace = lane, now, unit.trace
         record.name, record.linked_resource, record.process = spec.name, spec.linked_resource, spec.process
         record.owner, record.creator, record.element = spec.owner, caller.instance, caller.element
         record.created_by = caller.by or None
@@ -128,6 +136,12 @@ class _Creation:
         time_left = self._begin(record, timing, predecessor) if time is None else None
         plan(record, policy, unit.series_of, now)
         return record, time_left
+
+    def _aim(self, spec: ScheduleSpec) -> tuple[str, bool, Policy, str]:
+        """Its route, whether a limit needs an input of it, its policy and its lane."""
+        route, needs_input = check_target(self._unit, spec, self._caller)
+        policy = load_policy(spec.policy)
+        return route, needs_input, policy, lane_of(spec.kind, route, policy.priority)
 
     def _begin(self, record: ScheduleRecord, timing: Timing, predecessor: ScheduleRecord | None) -> int | None:
         unit = self._unit

@@ -25,14 +25,15 @@ from bpmn_schedule.scheduler.firings import waiting
 from bpmn_schedule.scheduler.firings.enqueue import Recorder
 from bpmn_schedule.scheduler.unit_of_work import Unit, UnitOfWork
 from bpmn_schedule.storage import firings
-from bpmn_schedule.timing import Occurrence, Position, Series, moment
+from bpmn_schedule.timing import Occurrence, Position, Series, Timing, moment
 
 
-def view(unit: Unit, record: ScheduleRecord, *, changed: bool = False) -> Schedule:
+def view(unit: Unit, record: ScheduleRecord, *, changed: bool = False, timing: Timing | None = None) -> Schedule:
+    """`timing` is the record's, where that is at hand."""
     left = None
     if record.shape == ONE_OFF and record.time is not None and record.state != ScheduleState.CANCELLED:
         with suppress(InvalidState, UnknownCalendar):
-            if (timing := stored_timing(record.timing)).is_deadline:
+            if (timing := timing or stored_timing(record.timing)).is_deadline:
                 stopped_at = record.paused_at if timing.on_pause else None
                 left = unit.series_of(record).left(record.position, stopped_at or unit.now)
     return Schedule(copy(record), unit.runtime.codec, False, bool(unit.unfinished([record])), left, changed)

@@ -9,11 +9,10 @@ from bpmn_schedule.errors import InvalidSchedule, InvalidState
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import BUSINESS_KEY, EVENT, START, TASK, StartProcess, build_action
 from bpmn_schedule.model.changes import replaced, require_version, version_of
-from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.due import DueTime, plan
 from bpmn_schedule.model.instance import OPEN
 from bpmn_schedule.model.policy import POLICY_FIELDS, Policy, change_policy, default_policy, load_policy
-from bpmn_schedule.model.reschedule import retime
+from bpmn_schedule.model.reschedule import retime, take_timing
 from bpmn_schedule.model.schedule import ONE_OFF, Schedule, ScheduleRecord, ScheduleState, stored_timing
 from bpmn_schedule.model.task_data import class_tags
 from bpmn_schedule.scheduler.calendar_cache import calendar_id
@@ -21,7 +20,14 @@ from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.scheduler.firings import waiting
 from bpmn_schedule.scheduler.schedules import backfill, lifecycle
 from bpmn_schedule.scheduler.schedules.spec import LABELS, ScheduleSpec, TimingValue, read_timing, refuse_unknown
-from bpmn_schedule.scheduler.schedules.validate import DATA_FIELDS, check_action, differences_from, lane_of, series_for
+from bpmn_schedule.scheduler.schedules.validate import (
+    DATA_FIELDS,
+    check_target,
+    differences_from,
+    lane_of,
+    require_input,
+    series_for,
+)
 from bpmn_schedule.scheduler.unit_of_work import Unit, UnitOfWork
 from bpmn_schedule.storage import firings
 from bpmn_schedule.storage.transaction import Transaction
@@ -60,12 +66,14 @@ def reschedule(
     if given is None and timing.kind == "simple" and changes.get("start_time") and not timing.start_time:
         # That offset counted from creation, and the new start takes its place.
         changes.setdefault("start_offset", None)
-    timing = timing.replace(**changes)
+    timing = timing.replace(**changes) if changes else timing
     restart = _starts_from_now(record, timing, changes, whole=given is not None and changes == fields)
     codec = unit.runtime.codec
-    data = fields[data_field] if data_field in fields else codec.decode(record.data)
+    if data_field not in fields:
+        # Unreadable data must be replaced, or the schedule would only break again.
+        codec.decode(record.data)
     labels = {name: fields.get(name, getattr(record, name)) for name in LABELS}
-    action = build_action(record.kind, record.target, record.recipient, data)
+    action = build_action(record.kind, record.target, record.recipient, fields.get(data_field))
     if isinstance(action, StartProcess) and action.key is None and BUSINESS_KEY in (record.data or ""):
         # New inputs leave the key as it is, unless they replace data that cannot be read.
         with suppress(InvalidState):
@@ -76,7 +84,8 @@ def reschedule(
         spec.data = record.data
     policy = {name: fields[name] for name in POLICY_FIELDS if name in fields}
     try:
-        spec.policy = change_policy(record.policy, record.kind, policy)
+        load_policy(record.policy)
+        spec.policy = change_policy(record.policy, record.kind, policy) if policy else record.policy
     except InvalidState:
         if not policy:
             raise
@@ -89,7 +98,7 @@ def reschedule(
     elif data_field in fields:
         # Firings that were waiting at an earlier repair kept the bad value, and may have failed since.
         unit.store(lambda work: firings.share_data_with_failed(work.tx, record.id, record.target))
-    return lifecycle.view(unit, record, changed=changed)
+    return lifecycle.view(unit, record, changed=changed, timing=timing if changed else None)
 
 
 def _starts_from_now(record: ScheduleRecord, timing: Timing, changes: dict[str, Any], *, whole: bool) -> bool:
@@ -141,7 +150,9 @@ def redefine(
     new_action = (record.kind, record.target, record.recipient) != (spec.kind, spec.target, spec.recipient)
     # An instance that has ended cannot be given a re-armed schedule.
     recheck = new_action or (record.state == ScheduleState.COMPLETED and spec.kind == EVENT)
-    route = check_action(unit, spec, caller, set()) if recheck else record.route
+    route, needs_input = check_target(unit, spec, caller) if recheck else (record.route, False)
+    if needs_input:
+        require_input(unit, spec, route)
     if record.state == ScheduleState.COMPLETED and record.owner not in (None, caller.instance):
         owner = unit.instance(str(record.owner))
         if owner is None or owner.state not in OPEN:
@@ -152,14 +163,8 @@ def redefine(
         record.position if record.error and record.state == ScheduleState.ACTIVE and record.shape != ONE_OFF else None
     )
     if retimed:
-        series = series_for(unit, timing)
-        # Whatever is wrong with the new timing shows here, before anything has changed.
-        if retime(copy(record), old, timing, series, unit.now, restart=restart) and record.shape == ONE_OFF:
-            unit.store(partial(waiting.withdraw_all, record=record))
-        elif old is not None:
-            unit.store(partial(lifecycle.record_due, record=record))
-        retime(record, old, timing, series, unit.now, restart=restart)
-        record.timing, record.calendar = to_json(timing.definition()), timing.calendar and calendar_id(timing.calendar)
+        _retime(unit, record, old, timing, restart=restart)
+        record.timing, record.calendar = spec.timing_text, timing.calendar and calendar_id(timing.calendar)
     elif new_data and old is not None:
         unit.store(partial(lifecycle.record_due, record=record))
 
@@ -169,7 +174,7 @@ def redefine(
     record.kind, record.target, record.recipient, record.route = spec.kind, spec.target, spec.recipient, route
     record.data, record.policy, record.process = spec.data, spec.policy, spec.process
     record.name, record.linked_resource, record.error = spec.name, spec.linked_resource, None
-    record.lane, record.trace = lane_of(record, policy.priority), unit.trace or record.trace
+    record.lane, record.trace = lane_of(record.kind, route, policy.priority), unit.trace or record.trace
     plan(record, policy, unit.series_of, unit.now)
     lifecycle.note(
         unit, record, what, caller.actor, unit.runtime.signals.schedule_changed, replaced(before, record.definition)
@@ -180,6 +185,19 @@ def redefine(
     unit.store_for_waiting(lambda work: _update_waiting(work.tx, record, policy, retimed=retimed), record)
     if not was_completed:
         lifecycle.announce_if_completed(unit, record)
+
+
+def _retime(unit: Unit, record: ScheduleRecord, old: Timing | None, new: Timing, *, restart: bool) -> None:
+    series, as_found, moved = series_for(unit, new), copy(record), copy(record)
+    # Whatever is wrong with the new timing shows here, before anything has changed.
+    if retime(moved, old, new, series, unit.now, restart=restart) and record.shape == ONE_OFF:
+        unit.store(partial(waiting.withdraw_all, record=record))
+    elif old is not None:
+        unit.store(partial(lifecycle.record_due, record=record))
+    if record == as_found:
+        take_timing(record, moved)
+    else:
+        retime(record, old, new, series, unit.now, restart=restart)
 
 
 def _settle_data(unit: UnitOfWork, record: ScheduleRecord, *, new_action: bool) -> None:

@@ -1,7 +1,5 @@
 """What creating a schedule and changing one both need to know of a definition."""
 
-from contextlib import suppress
-
 import orjson
 
 from bpmn_schedule.errors import invalid
@@ -20,9 +18,9 @@ from bpmn_schedule.timing import Series, Timing
 DATA_FIELDS = {EVENT: "payload", START: "inputs", TASK: "data"}
 
 
-def lane_of(record: ScheduleRecord, priority: int) -> str:
+def lane_of(kind: str, route: str, priority: int) -> str:
     """A task's schedule is left to the workers that can run it."""
-    return lanes.lane(priority, record.route if record.kind == TASK else lanes.ANY)
+    return lanes.lane(priority, route if kind == TASK else lanes.ANY)
 
 
 def series_for(unit: Unit, timing: Timing) -> Series:
@@ -34,18 +32,20 @@ def route_of(spec: ScheduleSpec) -> str:
     return lanes.ANY if spec.kind == EVENT else lanes.route(spec.kind, spec.target)
 
 
-def check_action(unit: Unit, spec: ScheduleSpec, caller: Caller, startable: set[tuple[str, str | None]]) -> str:
-    """Refuse an action that could never be carried out, and return the route of its firings."""
-    if spec.kind == START:
-        host, start = unit.runtime.host, (spec.target, spec.recipient)
-        if host and start not in startable and not caller.deploying:
-            unit.read(lambda tx: host.check_start(tx, *start))
-            startable.add(start)
+def check_target(unit: Unit, spec: ScheduleSpec, caller: Caller) -> tuple[str, bool]:
+    """Refuse an action that could never be carried out, whatever its data.
+
+    Returns the route of its firings, and whether its data is to be checked by `require_input`.
+    """
+    if spec.kind == START and (host := unit.runtime.host) and not caller.deploying:
+        unit.read(lambda tx: host.check_start(tx, spec.target, spec.recipient))
     if spec.kind in (START, TASK):
         route = route_of(spec)
-        if unit.runtime.inputs.input_of(route, unit.now, unit.read) and not caller.deploying:
-            _require_input(unit, spec, route)
-        return route
+        return route, bool(unit.runtime.inputs.input_of(route, unit.now, unit.read)) and not caller.deploying
+    return _route_of_event(unit, spec, caller), False
+
+
+def _route_of_event(unit: Unit, spec: ScheduleSpec, caller: Caller) -> str:
     if spec.recipient is None:
         return route_of(spec)
     if spec.recipient == caller.instance and caller.process:
@@ -56,7 +56,7 @@ def check_action(unit: Unit, spec: ScheduleSpec, caller: Caller, startable: set[
     return lanes.route(lanes.INSTANCE, instance.process)
 
 
-def _require_input(unit: Unit, spec: ScheduleSpec, route: str) -> None:
+def require_input(unit: Unit, spec: ScheduleSpec, route: str) -> None:
     """A refusal never rests on the cache."""
     for fresh in (False, True):
         per = unit.runtime.inputs.input_of(route, unit.now, unit.read, fresh=fresh)
@@ -66,20 +66,23 @@ def _require_input(unit: Unit, spec: ScheduleSpec, route: str) -> None:
 
 
 def differences_from(record: ScheduleRecord, spec: ScheduleSpec) -> list[str]:
-    def same_json(stored: str | None, given: str | None) -> bool:
-        with suppress(ValueError):
-            return stored == given or _sorted_json(stored) == _sorted_json(given)
-        return False
-
     alike = {
-        "timing": same_json(record.timing, spec.timing_text),
+        "timing": _same_json(record.timing, spec.timing_text),
         "action": (record.kind, record.target, record.recipient) == (spec.kind, spec.target, spec.recipient),
-        DATA_FIELDS.get(spec.kind, "data"): same_json(comparable(record.data), comparable(spec.data)),
+        DATA_FIELDS.get(spec.kind, "data"): record.data == spec.data
+        or _same_json(comparable(record.data), comparable(spec.data)),
         "options": record.policy == spec.policy,
         "name": record.name == spec.name,
         "linked_resource": record.linked_resource == spec.linked_resource,
     }
     return [part for part, same in alike.items() if not same]
+
+
+def _same_json(stored: str | None, given: str | None) -> bool:
+    try:
+        return stored == given or _sorted_json(stored) == _sorted_json(given)
+    except ValueError:
+        return False
 
 
 def _sorted_json(text: str | None) -> bytes:
