@@ -6,6 +6,8 @@ from concurrent.futures import Future
 
 from sqlalchemy import text
 
+from bpmn_schedule.storage.transaction import Transaction
+
 # Only ever reached when a test fails.
 PATIENCE = 30
 
@@ -56,6 +58,9 @@ class Gate:
 
         def gated(*arguments, **options):
             result = function(*arguments, **options)
+            # A write may only have been queued so far.
+            if arguments and isinstance(arguments[0], Transaction):
+                arguments[0].wait()
             self()
             return result
 
