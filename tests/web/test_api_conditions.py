@@ -51,7 +51,7 @@ def test_every_write_to_a_schedule_needs_the_version_that_it_names(client, sched
 
     old = scheduler.create(Cron("0 6 * * *"), Event("e"), key="report").version
     scheduler.reschedule("report", name="Meanwhile")
-    named, replacing = {"schedule": "report"}, DAILY | {"key": "report", "if_exists": "replace"}
+    named, replacing = {"schedule": "report"}, DAILY | {"key": "report", "if_exists": "update"}
     for path, body in [
         *((f"schedules/report/{control}", None) for control in ("pause", "resume", "run-now", "repair")),
         ("schedules/report/backfill", {"start": "2027-02-27", "end": "2027-02-27"}),
