@@ -19,7 +19,7 @@ class Receipts:
         self._database, self.now_micros = database, database.now
 
     def read(self, key: Key) -> Any:
-        return self._database.read(lambda tx: idempotency.read(tx, idempotency.receipt_id(*key)))
+        return self._database.consult(lambda tx: idempotency.read(tx, idempotency.receipt_id(*key)))
 
     def once(
         self, key: Key, work: Callable[[Connection], Any], *, instance: str | None = None, firing: str | None = None

@@ -4,14 +4,27 @@ from hashlib import sha256
 from typing import Any
 
 import orjson
-from sqlalchemy import select
+from msgspec import Struct
+from sqlalchemy import bindparam, literal_column, select
 
-from bpmn_schedule.storage.bulk import insert_rows
+from bpmn_schedule.storage.autocommit import Autocommit, sql_of
+from bpmn_schedule.storage.bulk import insert_absent_records, update_records
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, instance, receipt
 from bpmn_schedule.storage.transaction import Transaction
 
 _BATCH = 2000
+_CONTENT = select(receipt.c.content).where(receipt.c.id == bindparam("id"))
+_CONTENT_LOCKED = _CONTENT.with_for_update()
+_CONTENT_ALONE = select(receipt.c.content).where(receipt.c.id == literal_column("$1"))
+
+
+class ReceiptRecord(Struct):
+    id: str
+    content: str
+    created_at: int = 0
+    instance_id: str | None = None
+    firing_id: str | None = None
 
 
 def receipt_id(*parts: object) -> str:
@@ -19,27 +32,26 @@ def receipt_id(*parts: object) -> str:
 
 
 def read(tx: Transaction, id: str, *, lock: bool = False) -> Any:
-    statement = select(receipt.c.content).where(receipt.c.id == id)
-    return orjson.loads(tx.execute(statement.with_for_update() if lock else statement).scalar() or "null")
+    if isinstance(tx, Autocommit) and not lock:
+        return next((orjson.loads(text) for (text,) in tx.read_rows(sql_of(_CONTENT_ALONE, tx.schema), [id])), None)
+    return orjson.loads(tx.execute(_CONTENT_LOCKED if lock else _CONTENT, {"id": id}).scalar() or "null")
 
 
 def take(
     tx: Transaction, id: str, dated: int | None = None, *, instance_id: str | None = None, firing_id: str | None = None
 ) -> Any:
     """Lock a receipt and return its content, which is None for a new one. A twin waits here until the first commits."""
-    row = {
-        "id": id,
-        "instance_id": instance_id,
-        "firing_id": firing_id,
-        "created_at": dated or tx.now,
-        "content": "null",
-    }
-    insert_rows(tx, receipt, {name: [value] for name, value in row.items()}, if_absent=True)
-    return read(tx, id, lock=True)
+    is_new = insert_absent_records(tx, receipt, [ReceiptRecord(id, "null", dated or tx.now, instance_id, firing_id)])
+    return None if is_new() else read(tx, id, lock=True)
+
+
+def add(tx: Transaction, id: str, content: object, instance_id: str) -> None:
+    """Store a receipt, unless there is one already."""
+    insert_absent_records(tx, receipt, [ReceiptRecord(id, orjson.dumps(content).decode(), tx.now, instance_id)])
 
 
 def write(tx: Transaction, id: str, content: object) -> None:
-    tx.execute(receipt.update().where(receipt.c.id == id).values(content=orjson.dumps(content).decode()))
+    update_records(tx, receipt, [ReceiptRecord(id, orjson.dumps(content).decode())], ["content"])
 
 
 def sweep(tx: Transaction, cutoff: int, _after: str) -> str | None:

@@ -1,27 +1,44 @@
 """Passing what belongs to an instance on to another id."""
 
-from sqlalchemy import select
+from sqlalchemy import BindParameter, bindparam, exists, select
 
 from bpmn_schedule.model.action import START
 from bpmn_schedule.storage import idempotency
 from bpmn_schedule.storage.tables import firing, instance, schedule, wait
 from bpmn_schedule.storage.transaction import Transaction
 
+_OLD: BindParameter[str] = bindparam("old")
+_NEW: BindParameter[str] = bindparam("new")
+_OWNED, _CREATED = schedule.c.owner == _OLD, schedule.c.creator == _OLD
+_SENT = (firing.c.instance_id == _OLD) & (firing.c.kind != START)
+_WAITS, _REPORTED = wait.c.instance_id == _OLD, wait.c.instance_id == _NEW
+_WHAT_THERE_IS = select(*(exists().where(each) for each in (_OWNED, _CREATED, _SENT, _WAITS, _REPORTED)))
+_MOVE_OWNED = (
+    schedule.update().where(_OWNED, schedule.c.key_scope == _OLD).values(key_scope=_NEW),
+    schedule.update().where(_OWNED, schedule.c.recipient == _OLD).values(recipient=_NEW),
+    schedule.update().where(_OWNED).values(owner=_NEW),
+)
+_MOVE_CREATED = schedule.update().where(_CREATED).values(creator=_NEW)
+_MOVE_SENT = firing.update().where(_SENT).values(instance_id=_NEW)
+_MOVE_WAITS, _DELETE_WAITS = wait.update().where(_WAITS).values(instance_id=_NEW), wait.delete().where(_WAITS)
+_DELETE = instance.delete().where(instance.c.id == _OLD)
+
 
 def hand_over(tx: Transaction, old: str, new: str) -> None:
     """The row of `old` is deleted. Its name leads to `new` for as long as that instance is open."""
-    owned = schedule.c.owner == old
-    if tx.execute(select(schedule.c.id).where(owned).limit(1)).first():
-        tx.execute(schedule.update().where(owned, schedule.c.key_scope == old).values(key_scope=new))
-        tx.execute(schedule.update().where(owned, schedule.c.recipient == old).values(recipient=new))
-        tx.execute(schedule.update().where(owned).values(owner=new))
-    tx.execute(schedule.update().where(schedule.c.creator == old).values(creator=new))
-    tx.execute(firing.update().where(firing.c.instance_id == old, firing.c.kind != START).values(instance_id=new))
-    reported = tx.execute(select(wait.c.event).where(wait.c.instance_id == new).limit(1)).first()
-    tx.execute((wait.delete() if reported else wait.update().values(instance_id=new)).where(wait.c.instance_id == old))
-    tx.execute(instance.delete().where(instance.c.id == old))
-    idempotency.take(tx, _forwarding(old), instance_id=new)
-    idempotency.write(tx, _forwarding(old), new)
+    ids = {"old": old, "new": new}
+    owns, created, was_sent, waits, reported = tx.execute(_WHAT_THERE_IS, ids).one()
+    for statement in _MOVE_OWNED if owns else ():
+        tx.execute(statement, ids)
+    # A caller's snapshot may hide rows that an update would find.
+    if created or tx.joined:
+        tx.execute(_MOVE_CREATED, ids)
+    if was_sent or tx.joined:
+        tx.execute(_MOVE_SENT, ids)
+    if waits or tx.joined:
+        tx.execute(_DELETE_WAITS if reported else _MOVE_WAITS, ids)
+    tx.execute(_DELETE, ids)
+    idempotency.add(tx, _forwarding(old), new, instance_id=new)
 
 
 def current_id(tx: Transaction, id: str) -> str:

@@ -152,10 +152,19 @@ class Claim:
         return self._take_for_instances(self._lock_ready(lane, most))
 
     def take_next_of(self, instance_id: str) -> int:
-        instances.fetch(self._tx, [instance_id], lock=True)
-        mailbox = mailboxes.fetch(self._tx, [instance_id]).get(instance_id, [])
-        ready = [firing.id for firing in mailbox if not (firing.paused or firing.blocker or firing.retry_at)]
-        return self._take_for_instances(self._unsuspected(firings.lock_if_waiting(self._tx, ready)))
+        tx = self._tx
+        instance = instances.fetch(tx, [instance_id], lock=True).get(instance_id)
+        if instance is None or instance.busy_with or instance.state not in OPEN:
+            return 0
+        if (head := next_for(instance, mailboxes.fetch(tx, [instance_id]).get(instance_id, []))) is None:
+            return 0
+        if self._unsuspected(firings.lock_if_waiting(tx, [head.id])) != [head]:
+            firings.return_to_lane(tx, [head.id] if head.awaiting_catch else [])
+            return 0
+        instance.busy_with = head.id
+        self._queue_job(head, instance)
+        instances.save_busy(tx, [instance])
+        return 1
 
     def _take_for_instances(self, ready: Sequence[FiringRecord]) -> int:
         """An instance takes one firing at a time, in its own order. The rest await its next save."""
@@ -253,9 +262,9 @@ class Claim:
         firings.insert(self._tx, [firing])
 
     def take_instance(self, instance: InstanceRecord, firing: FiringRecord) -> None:
-        """A step of the host's own, for a locked instance that is not busy."""
+        """A firing that is yet to be stored, for a locked instance that is not busy."""
         instance.busy_with = firing.id
-        self.jobs.append(Job(self._lease(firing), instance=instance))
+        self.jobs.append(Job(self._lease(firing), firing.data, instance=instance))
         instances.save_busy(self._tx, [instance])
         firings.insert(self._tx, [firing])
 

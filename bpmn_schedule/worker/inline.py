@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 from bpmn_schedule.errors import InvalidState, LimitReached
@@ -11,7 +12,7 @@ from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import COMPLETE, START, StartProcess
 from bpmn_schedule.model.firing import Firing, FiringRecord, FiringState
 from bpmn_schedule.model.ids import new_id
-from bpmn_schedule.model.instance import Instance, InstanceRecord
+from bpmn_schedule.model.instance import Instance, InstanceRecord, next_for
 from bpmn_schedule.scheduler.coroutines import Coroutines
 from bpmn_schedule.scheduler.firings import send, waiting
 from bpmn_schedule.scheduler.firings.limits import require_slot
@@ -82,20 +83,19 @@ class InlineWorker:
             if not settled:
                 raise InvalidState(f"A worker has taken over the start of instance {job.firing.instance_id}.")
             if settled[0].state == FiringState.DONE:
-                return self._started(job, str(settled[0].instance_id))
+                return self._started(str(settled[0].instance_id), _at_rest(job, settled))
             if job.error:
                 raise job.error
         raise InvalidState(f"The schedules that {process} relies on keep changing while it starts. Try again.")
 
-    def _started(self, job: Job, id: str) -> Instance:
-        """Read again only if more has run since the save: further steps, or receivers that may have acted on it."""
-        runtime, effects = self._runtime, job.effects
+    def _started(self, id: str, saved: InstanceRecord | None) -> Instance:
+        """Read again only if more may have happened since the last save, such as a receiver's acting on it."""
+        runtime = self._runtime
         watched = runtime.signals.instance_started.receivers or runtime.signals.firing_done.receivers
-        if effects and effects.unfinished:
-            self.drive(id)
-        elif effects and effects.saved and not watched:
-            return runtime.instance(effects.saved)
-        return runtime.instance(runtime.database.read(lambda tx: instance_lifecycle.find_instance(tx, id)))
+        saved = saved or self.drive(id)
+        if saved is None or watched:
+            saved = runtime.database.read(lambda tx: instance_lifecycle.find_instance(tx, id))
+        return runtime.instance(saved)
 
     def hand(self, instance_id: str, kind: str, target: Naming, data: Any, parameter: str) -> Firing:
         """Store something for an instance, then let the instance take it if it can."""
@@ -104,35 +104,47 @@ class InlineWorker:
 
         def take(claim: Claim, tx: Transaction) -> int:
             instance = instance_lifecycle.lock_recipient(self._runtime, tx, instance_id)
-            pending = mailboxes.fetch(tx, [instance_id]).get(instance_id, [])
+            mailbox = mailboxes.fetch(tx, [instance_id]).get(instance_id, [])
             # A completion that keeps failing holds up the instance until a corrected one replaces it.
-            failing = [each for each in pending if each.kind == COMPLETE and each.failures]
-            pending = [each for each in pending if each not in failing] + firings.fetch(
+            failing = [each for each in mailbox if each.kind == COMPLETE and each.failures]
+            pending = [each for each in mailbox if each not in failing] + firings.fetch(
                 tx, [*filter(None, [instance.busy_with])]
             )
             message = send.message(tx.now, kind, target(instance, pending, tx.read), encoded, instance)
             replaced = [each for each in failing if each.target == message.target and kind == COMPLETE]
             # It takes that one's place too, ahead of a timer that ran out meanwhile.
             message.scheduled_time = min(each.scheduled_time for each in (message, *replaced))
+            sent[:] = [message]
+            if not instance.busy_with and not replaced and _is_next(message, instance, mailbox):
+                send.publish(self._runtime, tx, [(message, None)])
+                claim.take_instance(instance, message)
+                return 1
             # With the instance locked, it is either taken below or woken by a later save.
             message.awaiting_catch = True
             waiting.cancel_firings(tx, replaced)
             send.send_messages(self._runtime, tx, [(message, None)])
-            sent[:] = [message]
             return claim.take_next_of(instance_id)
 
-        if jobs := self._leases.claim(take)[0].jobs:
-            self._run(jobs[0])
-            self.drive(instance_id)
+        for job in self._leases.claim(take)[0].jobs:
+            settled = self._run(job)
+            if not _at_rest(job, settled):
+                self.drive(instance_id)
+            if [(each.id, each.state) for each in settled] == [(sent[0].id, FiringState.DONE)]:
+                return Firing(settled[0], self._runtime.codec, encoded)
         return self._runtime.database.read(lambda tx: why.views(self._runtime, tx, firings.fetch(tx, [sent[0].id])))[0]
 
-    def drive(self, instance_id: str) -> None:
-        """Run an instance's steps until it waits, fails, ends, or is in a worker's hands."""
+    def drive(self, instance_id: str) -> InstanceRecord | None:
+        """Run an instance's steps until it waits, fails, ends, or is in a worker's hands.
+
+        Returns the instance if the last of these steps left it with nothing to do.
+        """
         for _ in range(_MOST_STEPS):
             jobs = self._leases.claim(lambda claim, _: claim.take_next_of(instance_id))[0].jobs
             if not jobs:
-                return
-            self._run(jobs[0])
+                break
+            if saved := _at_rest(jobs[0], self._run(jobs[0])):
+                return saved
+        return None
 
     @contextmanager
     def attend(self, instance_id: str, seconds: float) -> Iterator[Step]:
@@ -192,3 +204,13 @@ class InlineWorker:
         finally:
             outbox.give_up()
         return settled
+
+
+def _at_rest(job: Job, settled: list[FiringRecord]) -> InstanceRecord | None:
+    """The instance as a job has saved it, unless it may have another step to take."""
+    done = settled and settled[0].state == FiringState.DONE
+    return job.effects.saved if done and job.effects and job.effects.at_rest else None
+
+
+def _is_next(message: FiringRecord, instance: InstanceRecord, mailbox: list[FiringRecord]) -> bool:
+    return next_for(instance, sorted([*mailbox, message], key=attrgetter("scheduled_time", "id"))) is message

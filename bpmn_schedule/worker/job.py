@@ -130,6 +130,8 @@ class Effects:
     instance: InstanceRecord | None = None
     # That instance as it was written, once the step is settled.
     saved: InstanceRecord | None = None
+    # Whether that left nothing in its mailbox.
+    at_rest: bool = False
     # The instance has more to do without waiting for anything.
     unfinished: bool = False
 

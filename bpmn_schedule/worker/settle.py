@@ -109,7 +109,10 @@ class _Settlement:
             instance_lifecycle.hand_over(unit, old, new)
         if self._messages:
             send.send_messages(runtime, tx, self._messages)
-        instance_lifecycle.save_instances(unit, self._saves)
+        awake = instance_lifecycle.save_instances(unit, self._saves)
+        for job, _ in settled:
+            if job.effects and job.effects.saved:
+                job.effects.at_rest = job.effects.saved.id not in awake
         instance_lifecycle.cancel_owned(unit, self._ended_early)
         firings.release_followers(tx, [record.id for record in ended if record.schedule_id], self._left_open)
         unit.flush()

@@ -31,6 +31,7 @@ class FanOut:
             self._listeners.setdefault(EVERY_EVENT if listener.kind == HOST else listener.event, []).append(listener)
         self._unawaited: set[str] = set()
         self._deliveries: list[FiringRecord] = []
+        self.delivered = False
 
     def send(self, event: FiringRecord, data: str | None, sender: str | None = None) -> None:
         """Subscribers hear every event. One for all also reaches instances and start events, and is then done."""
@@ -91,6 +92,7 @@ class FanOut:
         delivery.number, delivery.missed, delivery.is_last = event.number, event.missed, event.is_last
         delivery.parent_id, delivery.data, delivery.expires_at = event.id, event.data, event.expires_at
         self._deliveries.append(delivery)
+        self.delivered = True
         return delivery
 
     def write(self) -> None:

@@ -24,12 +24,18 @@ def message(now: int, kind: str, target: str, data: str | None, to: InstanceReco
 
 def send_messages(runtime: Runtime, tx: Transaction, messages: Sequence[tuple[FiringRecord, str | None]]) -> None:
     """Store messages, each given with the instance that sent it, which does not hear its own event."""
+    publish(runtime, tx, messages)
+    firings.insert(tx, [firing for firing, _ in messages])
+    runtime.wake(tx)
+
+
+def publish(runtime: Runtime, tx: Transaction, messages: Sequence[tuple[FiringRecord, str | None]]) -> None:
+    """Let all who listen hear of messages that are about to be stored."""
     if events := [(firing, sender) for firing, sender in messages if firing.kind == EVENT]:
         fan_out = FanOut(runtime, tx, {firing.target for firing, _ in events})
         for firing, sender in events:
             fan_out.send(firing, firing.data, sender)
         fan_out.write()
-    records = [firing for firing, _ in messages]
-    firings.insert(tx, records)
-    announce_states(runtime, tx, records)
-    runtime.wake(tx)
+        if fan_out.delivered:
+            runtime.wake(tx)
+    announce_states(runtime, tx, [firing for firing, _ in messages])

@@ -34,11 +34,16 @@ def give_up_slot(tx: Transaction, start: FiringRecord) -> None:
     expiries.watch(tx, [start])
 
 
-def wake_instances(tx: Transaction, records: Collection[InstanceRecord]) -> None:
-    """Return to its lane the firing that each of these locked instances can take next."""
+def wake_instances(tx: Transaction, records: Collection[InstanceRecord]) -> Collection[str]:
+    """Return to its lane the firing that each of these locked instances can take next.
+
+    Returns the ids of the idle ones for which anything waits.
+    """
     idle = {record.id: record for record in records if record.state in OPEN and not record.busy_with}
-    heads = (next_for(idle[id], mailbox) for id, mailbox in mailboxes.fetch(tx, idle).items())
+    boxes = mailboxes.fetch(tx, idle)
+    heads = (next_for(idle[id], mailbox) for id, mailbox in boxes.items())
     firings.return_to_lane(tx, [head.id for head in heads if head and head.awaiting_catch])
+    return boxes.keys()
 
 
 def withdraw_all(unit: UnitOfWork, record: ScheduleRecord) -> None:

@@ -37,23 +37,29 @@ def _as_indexed(record: InstanceRecord) -> InstanceRecord:
     return record
 
 
-def save_instances(unit: UnitOfWork, saves: Sequence[tuple[InstanceRecord, InstanceRecord]]) -> None:
-    """Write locked instances, each given with its former self. One that ends frees its slot and takes its schedules."""
+def save_instances(unit: UnitOfWork, saves: Sequence[tuple[InstanceRecord, InstanceRecord]]) -> Collection[str]:
+    """Write locked instances, each given with its former self. One that ends frees its slot and takes its schedules.
+
+    Returns the ids of those that may have a step to take.
+    """
     runtime, tx = unit.runtime, unit.tx
     ended = [new for new, _ in saves if new.state not in OPEN]
     for record in ended:
         record.ended_at, record.catches = tx.now, None
     instances.save(tx, [new for new, _ in saves])
     instances.save_waits(tx, [(_as_indexed(new), _as_indexed(old).catches) for new, old in saves])
-    waiting.wake_instances(tx, [new for new, _ in saves])
+    awake = waiting.wake_instances(tx, [new for new, _ in saves])
     if ended:
         ids = [record.id for record in ended]
         instances.free_values(tx, [old for new, old in saves if new.state not in OPEN])
         cancel_owned(unit, ids)
         unheard = [firing for mailbox in mailboxes.fetch(tx, ids, lock=True).values() for firing in mailbox]
         waiting.cancel_firings(tx, unheard)
-        firings.release_followers(tx, [record.firing_id for record in ended if record.firing_id and record.schedule_id])
-    runtime.wake(tx)
+        # A start that has yet to end releases its followers when it does.
+        started = [new for new, old in saves if new.state not in OPEN and old.state != STARTING]
+        firings.release_followers(tx, [each.firing_id for each in started if each.firing_id and each.schedule_id])
+    if awake or ended:
+        runtime.wake(tx)
 
     signals = runtime.signals
     announce(
@@ -65,6 +71,7 @@ def save_instances(unit: UnitOfWork, saves: Sequence[tuple[InstanceRecord, Insta
         lambda: [runtime.instance(new) for new, old in saves if new.error and not old.error],
     )
     announce(tx, signals.instance_ended, lambda: map(runtime.instance, ended))
+    return awake
 
 
 def find_instance(tx: Transaction, id: str, *, lock: bool = False) -> InstanceRecord:
