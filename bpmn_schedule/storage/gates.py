@@ -5,14 +5,15 @@ from itertools import starmap
 from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from bpmn_schedule.model.firing import FiringState
 from bpmn_schedule.model.ids import new_id
 from bpmn_schedule.model.limit import WHOLE, LimitRule
 from bpmn_schedule.storage.autocommit import Autocommit, sql_of
 from bpmn_schedule.storage.bulk import insert_records, insert_rows, update_records
-from bpmn_schedule.storage.dialects import MARIADB, Among
+from bpmn_schedule.storage.dialects import Among
+from bpmn_schedule.storage.snapshot_isolation import read_fresh
 from bpmn_schedule.storage.tables import admission, deployment, firing, gate, instance, rule, schedule, slot
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -60,12 +61,6 @@ _FORGET = admission.delete().where(admission.c.route == _ROUTE, admission.c.time
 _KEPT_LONGER = 600_000_000
 
 
-def _fresh(tx: Transaction, statement: Select[*tuple[Any, ...]], **parameters: Any) -> Sequence[Any]:
-    """In a caller's MariaDB transaction, only a locking read sees past the snapshot."""
-    locking = tx.joined and tx.family == MARIADB
-    return tx.execute(statement.with_for_update(read=True) if locking else statement, parameters).all()
-
-
 def fetch(tx: Transaction, routes: Collection[str] | None = None) -> dict[str, GateRecord]:
     rows: Iterable[Sequence[Any]]
     if routes is None and isinstance(tx, Autocommit):
@@ -101,7 +96,7 @@ def note_use(tx: Transaction, route: str, time: int) -> None:
 
 
 def rules(tx: Transaction, route: str, scopes: Collection[str]) -> list[LimitRule]:
-    return list(starmap(LimitRule, _fresh(tx, _SOME_RULES, of=route, scopes=scopes)))
+    return list(starmap(LimitRule, read_fresh(tx, _SOME_RULES, of=route, scopes=scopes)))
 
 
 def all_rules(tx: Transaction) -> list[LimitRule]:
@@ -110,7 +105,7 @@ def all_rules(tx: Transaction) -> list[LimitRule]:
 
 def any_rule(tx: Transaction, route: str, *, by_value: bool) -> LimitRule | None:
     statement = _RULES.where(rule.c.route == route, *([rule.c.scope != WHOLE] if by_value else []))
-    return next(starmap(LimitRule, _fresh(tx, statement.limit(1))), None)
+    return next(starmap(LimitRule, read_fresh(tx, statement.limit(1))), None)
 
 
 def add_rule(tx: Transaction, record: LimitRule) -> None:
@@ -151,7 +146,7 @@ def note_freed(tx: Transaction, freed: Collection[tuple[str, str]]) -> None:
 
 
 def count_open(tx: Transaction, process: str, values: Collection[str]) -> dict[str, int]:
-    return dict(map(tuple, _fresh(tx, _OPEN, of=process, values=values)))
+    return dict(map(tuple, read_fresh(tx, _OPEN, of=process, values=values)))
 
 
 def holders(tx: Transaction, process: str, value: str, most: int) -> list[str]:
@@ -161,7 +156,7 @@ def holders(tx: Transaction, process: str, value: str, most: int) -> list[str]:
 
 def open_instances(tx: Transaction, process: str, after: str, most: int) -> list[str]:
     statement = select(instance.c.id).where(instance.c.slot == process, instance.c.id > after)
-    return [id for (id,) in _fresh(tx, statement.order_by(instance.c.id).limit(most))]
+    return [id for (id,) in read_fresh(tx, statement.order_by(instance.c.id).limit(most))]
 
 
 def save_values(tx: Transaction, values: dict[str, str | None]) -> None:
@@ -182,9 +177,9 @@ def count_admitted(
 ) -> dict[str | None, tuple[int, int]]:
     """How many came after that time and when the first did: for each of these values, or under None for all."""
     if values is None:
-        ((count, first),) = _fresh(tx, _ADMITTED, of=route, since=since)
+        ((count, first),) = read_fresh(tx, _ADMITTED, of=route, since=since)
         return {None: (count, first)} if count else {}
-    rows = _fresh(tx, _ADMITTED_BY_VALUE, of=route, since=since, values=values)
+    rows = read_fresh(tx, _ADMITTED_BY_VALUE, of=route, since=since, values=values)
     return {value: (count, first) for count, first, value in rows}
 
 

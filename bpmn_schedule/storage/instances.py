@@ -13,7 +13,8 @@ from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord, Instanc
 from bpmn_schedule.model.limit import Declared
 from bpmn_schedule.storage import gates
 from bpmn_schedule.storage.bulk import insert_absent_records, insert_records, insert_rows, update_records
-from bpmn_schedule.storage.dialects import MARIADB, Among
+from bpmn_schedule.storage.dialects import Among
+from bpmn_schedule.storage.snapshot_isolation import read_fresh
 from bpmn_schedule.storage.tables import firing, instance, instance_limit, wait
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -133,14 +134,11 @@ def starting_schedules(tx: Transaction) -> set[str]:
 
 def count_open(tx: Transaction, processes: Collection[str]) -> dict[str, int]:
     """The slots taken in each process, and in all if OVERALL is among them."""
-    # In a caller's MariaDB transaction, only a locking read sees past the snapshot.
-    locking = tx.joined and tx.family == MARIADB
     counts = dict.fromkeys(processes, 0)
     if named := [process for process in processes if process != OVERALL]:
-        rows = tx.execute(_COUNT.with_for_update(read=True) if locking else _COUNT, {"processes": named})
-        counts.update((process, count) for process, count in rows)
+        counts.update(map(tuple, read_fresh(tx, _COUNT, processes=named)))
     if OVERALL in processes:
-        counts[OVERALL] = tx.execute(_COUNT_ALL.with_for_update(read=True) if locking else _COUNT_ALL).scalar_one()
+        ((counts[OVERALL],),) = read_fresh(tx, _COUNT_ALL)
     return counts
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, nu
 from bpmn_schedule.model.action import TASK
 from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.instance import STARTING, InstanceRecord
-from bpmn_schedule.model.schedule import ScheduleRecord, ScheduleState
+from bpmn_schedule.model.schedule import LIVE, ScheduleRecord, ScheduleState
 from bpmn_schedule.storage import firings, instances, leases, schedules
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, instance, schedule
@@ -47,7 +47,7 @@ class Page:
         return [by_id[id] for id in sorted(by_id, reverse=self.newest_first)[: self.size]]
 
 
-def _equal(table: Table, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
+def equal(table: Table, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
     return [table.c[name] == value for name, value in filters.items() if value is not None]
 
 
@@ -57,11 +57,11 @@ def schedule_page(
     def records(statement: Select[*tuple[Any, ...]], **parameters: Any) -> list[ScheduleRecord]:
         return list(starmap(ScheduleRecord, tx.execute(statement, parameters).all()))
 
-    matching = schedules.SELECT.where(*_equal(schedule, filters))
+    matching = schedules.SELECT.where(*equal(schedule, filters))
     if key_name is not None:
         matching = matching.where(schedule.c.key == key_name, schedules.HOLDS_KEY)
     if state not in (ScheduleState.ACTIVE, ScheduleState.COMPLETED):
-        return records(page.of(matching.where(*_equal(schedule, {"state": state})), schedule.c.id))
+        return records(page.of(matching.where(*equal(schedule, {"state": state})), schedule.c.id))
 
     spent = matching.where(schedule.c.state == ScheduleState.COMPLETED)
     if state == ScheduleState.COMPLETED:
@@ -90,7 +90,7 @@ def firings_matching(
     tx: Transaction, state: str | None, *, deliveries: bool, **filters: str | None
 ) -> tuple[Select[*tuple[Any, ...]], dict[str, Any]]:
     """A statement and its parameters."""
-    statement, parameters = firings.SELECT.where(*_equal(firing, filters)), {}
+    statement, parameters = firings.SELECT.where(*equal(firing, filters)), {}
     if not deliveries:
         statement = statement.where(firing.c.parent_id.is_(None), firing.c.schedule_id.is_not(None))
     if state == FiringState.RUNNING:
@@ -110,7 +110,7 @@ def firing_page(
 
 
 def instance_page(tx: Transaction, page: Page, **filters: str | None) -> list[InstanceRecord]:
-    statement = instances.SELECT.where(instance.c.state != STARTING, *_equal(instance, filters))
+    statement = instances.SELECT.where(instance.c.state != STARTING, *equal(instance, filters))
     return list(starmap(InstanceRecord, tx.execute(page.of(statement, instance.c.id)).all()))
 
 
@@ -149,7 +149,7 @@ def count_schedules(tx: Transaction, state: str, most: int | None = None) -> int
 
 _SCHEDULES = (
     select(schedule.c.target, func.count(), func.min(schedule.c.due))
-    .where(schedule.c.kind == TASK, schedule.c.state.in_([ScheduleState.ACTIVE, ScheduleState.PAUSED]))
+    .where(schedule.c.kind == TASK, schedule.c.state.in_(LIVE))
     .group_by(schedule.c.target)
 )
 _FIRINGS = (

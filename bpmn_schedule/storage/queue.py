@@ -40,8 +40,8 @@ def lane_page(tx: Transaction, lane: str, after: tuple[int, str] | None, size: i
     """The ready firings of one lane, in the order in which they will run."""
     statement = firings.SELECT.where(firing.c.ready_lane == lane)
     if after is not None:
-        statement = statement.where(tuple_(firing.c.scheduled_time, firing.c.id) > after)
-    return list(starmap(FiringRecord, tx.execute(statement.order_by(firing.c.scheduled_time, firing.c.id).limit(size))))
+        statement = statement.where(tuple_(*_PLACE) > after)
+    return list(starmap(FiringRecord, tx.execute(statement.order_by(*_PLACE).limit(size))))
 
 
 def count_ahead(

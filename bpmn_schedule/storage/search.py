@@ -15,7 +15,7 @@ from bpmn_schedule.model.instance import STARTING
 from bpmn_schedule.model.schedule import ScheduleState
 from bpmn_schedule.storage import instances, schedules
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, SQLITE
-from bpmn_schedule.storage.listings import FIRINGS_ENDED
+from bpmn_schedule.storage.listings import FIRINGS_ENDED, equal
 from bpmn_schedule.storage.tables import instance, schedule
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -141,16 +141,12 @@ def mentioning(tx: Transaction, among: Searchable, text: str) -> ColumnElement[b
     return or_(*(each.like(pattern, escape="/") for each in columns))
 
 
-def equal(among: Searchable, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
-    return [among.table.c[name] == value for name, value in filters.items() if value is not None]
-
-
 def due_by(time: int) -> ColumnElement[bool]:
     return schedule.c.due <= time
 
 
 def narrowing(state: str | None, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
-    conditions = equal(SCHEDULES, filters)
+    conditions = equal(schedule, filters)
     spent = schedule.c.state == ScheduleState.COMPLETED
     if state == ScheduleState.ACTIVE:
         conditions.append(or_(schedule.c.state == ScheduleState.ACTIVE, and_(spent, ~FIRINGS_ENDED)))

@@ -1,11 +1,21 @@
 """Letting locking reads see past a caller's snapshot on MariaDB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Select
+
+from bpmn_schedule.storage.dialects import MARIADB
+from bpmn_schedule.storage.transaction import Transaction
 
 _HAS_SETTING = "bpmn_schedule.has_snapshot_isolation"
+
+
+def read_fresh(tx: Transaction, statement: Select[*tuple[Any, ...]], **parameters: Any) -> Sequence[Any]:
+    """In a caller's MariaDB transaction, only a locking read sees past the snapshot."""
+    locking = tx.joined and tx.family == MARIADB
+    return tx.execute(statement.with_for_update(read=True) if locking else statement, parameters).all()
 
 
 @contextmanager

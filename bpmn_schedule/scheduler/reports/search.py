@@ -11,7 +11,7 @@ from bpmn_schedule.model.schedule import Schedule, ScheduleRecord, ScheduleState
 from bpmn_schedule.scheduler.reports.pagination import Slice, read_cursor, write_cursor
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.unit_of_work import UnitOfWork
-from bpmn_schedule.storage import search
+from bpmn_schedule.storage import listings, search
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.values import read_choice
 
@@ -50,7 +50,7 @@ def schedules(
 def instances(
     runtime: Runtime, text: str, exact: dict[str, str | None], size: int, cursor: str | None, quick: bool
 ) -> Slice[Instance]:
-    conditions = search.equal(search.INSTANCES, exact)
+    conditions = listings.equal(search.INSTANCES.table, exact)
     found = runtime.database.read(lambda tx: ranked(tx, search.INSTANCES, text, conditions, size, cursor, quick=quick))
     return Slice([runtime.instance(InstanceRecord(*row)) for row in found.items], found.next, found.unfinished)
 
