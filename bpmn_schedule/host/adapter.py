@@ -43,6 +43,7 @@ class OwnAdapter(HostAdapter):
         self._timeout_of = timeout_of
         # A trusted script may act on the world, so it is not run on a guess.
         self._guesses = None if programs.trusted else KeyGuesses()
+        self._is_contained = not programs.trusted
 
     def start(self, step: Step) -> None:
         self._take(step, self._programs.newest(step.firing.target, self._reader(step)), Stepping.start)

@@ -37,6 +37,8 @@ class Runtime:
         self.codec = Codec()
         # The default priority of each task that has one.
         self.priorities: dict[str, int] = {}
+        # How many of an instance's waiting events a claim reads ahead, for each route where that has paid.
+        self.read_ahead: dict[str, int] = {}
         self.signals = Signals()
         self.series = SeriesCache()
         self.inputs = InputCache()

@@ -1,77 +1,97 @@
 """Reading the firings that wait for instances, at a cost that does not grow with the events piled up for one."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import starmap
 from operator import attrgetter
+from typing import Any, Final
 
-from sqlalchemy import bindparam
+from sqlalchemy import Select, bindparam, func, literal_column, select, union_all
 
 from bpmn_schedule.model.action import COMPLETE, CONTINUE, EVENT, START, TIMER
 from bpmn_schedule.model.firing import FiringRecord
-from bpmn_schedule.storage.dialects import Among
+from bpmn_schedule.storage.dialects import Among, DeeplyRecursive
 from bpmn_schedule.storage.firings import IS_WAITING, SELECT
 from bpmn_schedule.storage.tables import firing
 from bpmn_schedule.storage.transaction import Transaction
 
 # A mailbox with more firings than this is not read whole.
 LONG = 20
+AGE: Final = attrgetter("scheduled_time", "id")
 
 _WHOLE = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START)
 _LOCKED = _WHOLE.order_by(firing.c.scheduled_time, firing.c.id).with_for_update()
 _SOME = _WHOLE.order_by(firing.c.instance_id).limit(bindparam("most"))
 
-_ITS = SELECT.where(firing.c.instance_id == bindparam("instance"), IS_WAITING)
-_STEPS = _ITS.where(firing.c.kind.in_([TIMER, COMPLETE, CONTINUE]))
-_FOR_ALL = _ITS.where(firing.c.kind == EVENT, firing.c.parent_id > "")
-_OWN_EVENTS = _ITS.where(firing.c.kind == EVENT, firing.c.parent_id.is_(None))
-_OF_NEXT_NAME = (
-    _OWN_EVENTS.where(firing.c.target > bindparam("after"), ~firing.c.paused, firing.c.blocker.is_(None))
-    .order_by(firing.c.parent_id, firing.c.target, firing.c.scheduled_time, firing.c.id)
-    .limit(1)
+_ITS = firing.c.instance_id == bindparam("instance"), IS_WAITING
+_OWN_EVENTS = *_ITS, firing.c.kind == EVENT, firing.c.parent_id.is_(None)
+# The index's own order, which PostgreSQL follows only if it is spelled out.
+_BY_NAME = firing.c["parent_id", "target", "scheduled_time", "id"]
+
+
+def _oldest_of_each_name() -> Select[*tuple[Any, ...]]:
+    """Only an instance's own events pile up, so of those it hops from the oldest of one name to that of the next."""
+    first = select(firing.c.id).where(*_OWN_EVENTS, ~firing.c.paused, firing.c.blocker.is_(None))
+    first = first.order_by(*_BY_NAME).limit(literal_column("1")).correlate_except(firing)
+    hops, before = select(first.scalar_subquery().label("id")).cte("hops", recursive=True), firing.alias("before")
+    following = first.where(firing.c.target > before.c.target).scalar_subquery()
+    hops = hops.union_all(select(following).select_from(hops).join(before, before.c.id == hops.c.id))
+    return SELECT.join(hops, hops.c.id == firing.c.id)
+
+
+_HEADS = DeeplyRecursive(
+    union_all(
+        _oldest_of_each_name(),
+        SELECT.where(*_ITS, firing.c.kind.in_([literal_column(f"'{kind}'") for kind in (TIMER, COMPLETE, CONTINUE)])),
+        SELECT.where(*_ITS, firing.c.kind == EVENT, firing.c.parent_id > ""),
+        # An expression hides the instance, so that the planner has only the short index of retries to choose.
+        SELECT.where(firing.c.retry_at.is_not(None), func.coalesce(firing.c.instance_id, "") == bindparam("instance")),
+    ).subquery()
 )
-# The instance is compared in Python, so that the planner has only the short index of retries to choose.
-_BACKING_OFF = SELECT.where(firing.c.retry_at.is_not(None), firing.c.kind == EVENT)
+_OF_NAME = (
+    select(firing.c.scheduled_time, firing.c.id)
+    .where(*_OWN_EVENTS, firing.c.target == bindparam("name"))
+    .order_by(*_BY_NAME)
+    .limit(bindparam("most"))
+)
+
+
+class Abridged(list[FiringRecord]):
+    """A mailbox from which the events that cannot be next are left out, such as one behind another of its name."""
 
 
 def fetch(tx: Transaction, instance_ids: Collection[str], *, lock: bool = False) -> dict[str, list[FiringRecord]]:
-    """The waiting firings of each instance that has any, oldest first.
-
-    Unless they are locked, those that cannot be next may be left out, such as an event behind another of its name.
-    """
+    """The waiting firings of each instance that has any, oldest first. Unless they are locked, many are Abridged."""
     if not instance_ids:
         return {}
+    boxes: dict[str, list[FiringRecord]] = {}
     if lock or tx.joined:
         records = list(starmap(FiringRecord, tx.execute(_LOCKED, {"ids": instance_ids}).all()))
     else:
-        records = sorted(_unlocked(tx, set(instance_ids)), key=attrgetter("scheduled_time", "id"))
-    boxes: dict[str, list[FiringRecord]] = {}
+        records, long = _short(tx, set(instance_ids))
+        boxes = {id: Abridged(_heads(tx, id)) for id in long}
     for record in records:
         boxes.setdefault(str(record.instance_id), []).append(record)
     return boxes
 
 
-def _unlocked(tx: Transaction, ids: set[str]) -> Iterator[FiringRecord]:
-    long: set[str | None] = set()
-    while ids:
-        most = LONG * len(ids) + 1
-        records = list(starmap(FiringRecord, tx.execute(_SOME, {"ids": ids, "most": most}).all()))
+def oldest_events(tx: Transaction, instance_id: str, name: str, most: int) -> list[tuple[int, str]]:
+    """The time and id of the first events of one name that were sent to an instance, whatever they wait for."""
+    return [(time, id) for time, id in tx.execute(_OF_NAME, {"instance": instance_id, "name": name, "most": most})]
+
+
+def _short(tx: Transaction, ids: set[str]) -> tuple[list[FiringRecord], set[str]]:
+    """The firings of the mailboxes that are read whole, and the instances of the others."""
+    long: set[str] = set()
+    while short := ids - long:
+        most = LONG * len(short) + 1
+        records = list(starmap(FiringRecord, tx.execute(_SOME, {"ids": short, "most": most}).all()))
         if len(records) < most:
-            yield from records
-            break
-        long |= {id for id, count in Counter(each.instance_id for each in records).items() if count > LONG}
-        ids -= long
-    if long:
-        heads = {each.id: each for id in long for each in _heads(tx, id)}
-        backing_off = starmap(FiringRecord, tx.execute(_BACKING_OFF).all())
-        yield from (heads | {each.id: each for each in backing_off if each.instance_id in long}).values()
+            return sorted(records, key=AGE), long
+        long |= {str(id) for id, count in Counter(each.instance_id for each in records).items() if count > LONG}
+    return [], long
 
 
-def _heads(tx: Transaction, instance_id: str | None) -> Iterator[FiringRecord]:
-    """Only an instance's own events pile up, so of those it hops from the oldest of one name to that of the next."""
-    parameters = {"instance": instance_id, "after": ""}
-    for statement in (_STEPS, _FOR_ALL):
-        yield from starmap(FiringRecord, tx.execute(statement, parameters).all())
-    while row := tx.execute(_OF_NEXT_NAME, parameters).first():
-        yield (record := FiringRecord(*row))
-        parameters["after"] = record.target
+def _heads(tx: Transaction, instance_id: str) -> list[FiringRecord]:
+    found = {row[0]: FiringRecord(*row) for row in tx.execute(_HEADS, {"instance": instance_id}).all()}
+    return sorted((record for record in found.values() if record.kind != START), key=AGE)

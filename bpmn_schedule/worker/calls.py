@@ -31,6 +31,7 @@ class Calls:
         self._aside = threading.Semaphore(_MOST_ASIDE)
 
     def call(self, job: Job, function: Callable[[], object], what: str, timeout: float | None) -> object:
+        job.has_called = True
         if job.fenced:
             raise LeaseLost(f"Firing {job.firing.id} was abandoned, or taken over by another worker.")
         if timeout is None:

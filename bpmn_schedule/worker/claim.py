@@ -25,6 +25,7 @@ from bpmn_schedule.storage import chains, claims, firings, instances, leases, ma
 from bpmn_schedule.storage.claims import Allowance
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.instants import SECOND
+from bpmn_schedule.worker import read_ahead
 from bpmn_schedule.worker.job import Job
 
 # A large claim is recorded in parts, so that the database writes one while Python works out the next. It has
@@ -64,6 +65,11 @@ class Claim:
         job = Job(self._lease(firing), firing.data, instance=instance)
         self.jobs.append(job)
         self._from_queue.append(job)
+
+    def _queue_delivery(self, firing: FiringRecord, instance: InstanceRecord, mailbox: list[FiringRecord]) -> None:
+        self._queue_job(firing, instance)
+        if len(mailbox) > 1 or isinstance(mailbox, mailboxes.Abridged):
+            self.jobs[-1].mailbox = mailbox
 
     def _lock_ready(self, lane: str, most: int, ungated: str = "") -> list[FiringRecord]:
         return self._unsuspected(claims.lock_ready(self._tx, lane, most, self.allowance, ungated))
@@ -156,13 +162,14 @@ class Claim:
         instance = instances.fetch(tx, [instance_id], lock=True).get(instance_id)
         if instance is None or instance.busy_with or instance.state not in OPEN:
             return 0
-        if (head := next_for(instance, mailboxes.fetch(tx, [instance_id]).get(instance_id, []))) is None:
+        mailbox = mailboxes.fetch(tx, [instance_id]).get(instance_id, [])
+        if (head := next_for(instance, mailbox)) is None:
             return 0
         if self._unsuspected(firings.lock_if_waiting(tx, [head.id])) != [head]:
             firings.return_to_lane(tx, [head.id] if head.awaiting_catch else [])
             return 0
         instance.busy_with = head.id
-        self._queue_job(head, instance)
+        self._queue_delivery(head, instance, mailbox)
         instances.save_busy(tx, [instance])
         return 1
 
@@ -187,7 +194,7 @@ class Claim:
             elif head and head.id == firing.id:
                 instance.busy_with = firing.id
                 busy.append(instance)
-                self._queue_job(firing, instance)
+                self._queue_delivery(firing, instance, boxes[id])
                 del heads[id]
             else:
                 firing.awaiting_catch = True
@@ -273,8 +280,10 @@ class Claim:
         if not self.jobs:
             return
         firings.save_leases(tx, [job.firing for job in self._from_queue])
-        details = schedules.details(tx, {job.firing.schedule_id for job in self._from_queue if job.firing.schedule_id})
-        for job in self._from_queue:
+        with_mail = [job for job in self._from_queue if job.mailbox]
+        stored = self._from_queue + read_ahead.read(tx, with_mail, runtime.read_ahead, self.allowance)
+        details = schedules.details(tx, {job.firing.schedule_id for job in stored if job.firing.schedule_id})
+        for job in stored:
             if job.firing.schedule_id in details:
                 data, job.policy, job.shape, job.memory, job.timing, job.key, job.trace = details[
                     job.firing.schedule_id

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from datetime import timedelta
 from functools import partial
@@ -27,6 +28,7 @@ from bpmn_schedule.scheduler.signals import send
 from bpmn_schedule.storage import chains
 from bpmn_schedule.timing import read_duration
 from bpmn_schedule.timing.instants import MICROSECOND
+from bpmn_schedule.worker import read_ahead
 from bpmn_schedule.worker.active_firing import ActiveFiring
 from bpmn_schedule.worker.attempt import Attempt
 from bpmn_schedule.worker.calls import Calls, coroutine_stack
@@ -79,6 +81,24 @@ class Executor:
             running.reset(outer)
         if job.met_outage:
             self._excuse(job)
+        elif job.mailbox and self._reads_ahead:
+            self._runtime.read_ahead[job.route] = read_ahead.go_on(job, self._try_step)
+
+    @property
+    def _reads_ahead(self) -> bool:
+        """An interceptor or a tracer would see steps that are thrown away."""
+        return bool(
+            self._host and self._host._is_contained and not (self._handlers.interceptors or self._runtime.tracer)
+        )
+
+    def _try_step(self, job: Job) -> None:
+        """A step that fails here is left for a claim of its own, where its error counts."""
+        outer = running.set(job)
+        try:
+            with suppress(Exception):
+                self._step(job, ActiveFiring(job, self._runtime, self.stopping))
+        finally:
+            running.reset(outer)
 
     async def run_async(self, job: Job) -> None:
         """The same on the event loop, for a task or subscriber that is `async def` and has no interceptor."""

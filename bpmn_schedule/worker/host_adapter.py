@@ -185,6 +185,8 @@ class HostAdapter(ABC):
     ended_interval: timedelta = timedelta(minutes=5)
     # For a host that finds the recipients of an event for all by itself. A worker registers this when it starts.
     hears_every_event: bool = False
+    # Its steps act on the world only through `Step.call`, so one that calls nothing can be worked out and thrown away.
+    _is_contained = False
 
     def start(self, step: Step) -> Awaitable[None] | None:
         """Start an instance of `step.process` with `step.variables`, under the id `step.instance_id`."""

@@ -138,12 +138,15 @@ class InlineWorker:
 
         Returns the instance if the last of these steps left it with nothing to do.
         """
-        for _ in range(_MOST_STEPS):
+        steps = 0
+        while steps < _MOST_STEPS:
             jobs = self._leases.claim(lambda claim, _: claim.take_next_of(instance_id))[0].jobs
             if not jobs:
                 break
-            if saved := _at_rest(jobs[0], self._run(jobs[0])):
+            settled = self._run(jobs[0])
+            if saved := _at_rest(jobs[0], settled):
                 return saved
+            steps += len(settled) or 1
         return None
 
     @contextmanager

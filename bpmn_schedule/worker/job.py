@@ -1,7 +1,7 @@
 """A firing from its claim to its settlement."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
@@ -73,6 +73,9 @@ class Job(Struct):
     place: int = 0
     # A gate has counted it as beginning by this time on the monotonic clock. None once it has begun.
     begin_by: float | None = None
+    # Its instance's mailbox, if more waits there, and the events that were read ahead.
+    mailbox: list[FiringRecord] | None = None
+    ahead: "list[Job] | None" = None
     # What running it gave.
     outcome: Outcome = Outcome.RETURNED
     error: BaseException | None = None
@@ -95,6 +98,8 @@ class Job(Struct):
     stopping: threading.Event | None = None
     cancel: Callable[[], object] | None = None
     fenced: bool = False
+    # It has called, or tried to call, a function of the user's.
+    has_called: bool = False
 
     @property
     def route(self) -> str:
@@ -134,6 +139,8 @@ class Effects:
     at_rest: bool = False
     # The instance has more to do without waiting for anything.
     unfinished: bool = False
+    # The events that it took in memory after this one, each with the instance as that left it.
+    further: Sequence[tuple[FiringRecord, InstanceRecord]] = ()
 
 
 class Reruns:

@@ -22,6 +22,7 @@ from bpmn_schedule.scheduler.schedules import instance_lifecycle, lifecycle
 from bpmn_schedule.storage import expiries, firings, gates, instances, schedules
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.timing.instants import MICROSECOND
+from bpmn_schedule.worker import read_ahead
 from bpmn_schedule.worker.job import Effects, Job, Outcome, WorkerDied
 from bpmn_schedule.worker.order import in_order
 from bpmn_schedule.worker.replay import ReplayUnit
@@ -80,6 +81,8 @@ class _Settlement:
         # The starts whose instances stay open, and the instances that their hosts ended during the step.
         self._left_open: list[str] = []
         self._ended_early: list[str] = []
+        # By a step's firing, its instance after the events that it went on to take.
+        self._latest: dict[str, InstanceRecord] = {}
 
     def run(self, jobs: Sequence[Job]) -> list[FiringRecord]:
         runtime, tx, unit = self._runtime, self._tx, self._unit
@@ -88,6 +91,8 @@ class _Settlement:
         locked = self._lock(jobs)
         held = {(token, id) for token, ids in _by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
         jobs = in_order(tx, [job for job in jobs if (job.firing.lease, job.firing.id) in held])
+        further, self._latest = read_ahead.confirm(tx, jobs, locked)
+        runtime.announce_firings(tx, runtime.signals.firing_started, further)
         settled = [
             (job, self._settle(job, locked.get(job.firing.instance_id or "")))
             # Successes go first: one may pause or cancel the schedule of a firing that is being put back.
@@ -109,12 +114,14 @@ class _Settlement:
             instance_lifecycle.hand_over(unit, old, new)
         if self._messages:
             send.send_messages(runtime, tx, self._messages)
+        ended += further
+        # First, or waking an instance would read past a whole chain of blocked events.
+        firings.release_followers(tx, [record.id for record in ended if record.schedule_id], self._left_open)
         awake = instance_lifecycle.save_instances(unit, self._saves)
         for job, _ in settled:
             if job.effects and job.effects.saved:
                 job.effects.at_rest = job.effects.saved.id not in awake
         instance_lifecycle.cancel_owned(unit, self._ended_early)
-        firings.release_followers(tx, [record.id for record in ended if record.schedule_id], self._left_open)
         unit.flush()
 
         announce_states(runtime, tx, ended)
@@ -125,7 +132,7 @@ class _Settlement:
         ):
             runtime.announce_firings(tx, signal, [record for job, record in settled if job.outcome is outcome])
         announce_completed(runtime, tx, ended)
-        return records
+        return records + further
 
     def _lock(self, jobs: Sequence[Job]) -> dict[str, InstanceRecord]:
         """All that the jobs will write besides keys, in the one order that avoids deadlocks, and in few statements."""
@@ -175,7 +182,8 @@ class _Settlement:
 
     def _succeed(self, firing: FiringRecord, effects: Effects | None, instance: InstanceRecord | None) -> None:
         unit, now = self._unit, self._tx.now
-        saved = instance and self._save(firing, effects.instance if effects else None, instance)
+        result = self._latest.get(firing.id) or (effects.instance if effects else None)
+        saved = instance and self._save(firing, result, instance)
         if effects is None:
             return
         effects.saved = saved
