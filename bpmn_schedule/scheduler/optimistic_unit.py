@@ -7,7 +7,7 @@ from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.unit_of_work import UnitOfWork, transact, work_in
 from bpmn_schedule.storage import optimistic
-from bpmn_schedule.storage.autocommit import Direct, Enclosed, NeedsTransaction
+from bpmn_schedule.storage.autocommit import Direct, NeedsTransaction, enclose
 from bpmn_schedule.storage.caller_transaction import Joinable
 from bpmn_schedule.storage.schedules import Key
 from bpmn_schedule.storage.transaction import Transaction
@@ -79,7 +79,7 @@ def transact_one(runtime: Runtime, work: Callable[[UnitOfWork], _T], connection:
         return result
 
     def in_transaction(tx: Transaction) -> _T:
-        if enclosed := Enclosed.by(tx):
+        if enclosed := enclose(tx):
             try:
                 result = directly(enclosed)
             except NeedsTransaction:

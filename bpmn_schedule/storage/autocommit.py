@@ -4,7 +4,7 @@ three, and is as durable. Where a transaction is open anyway, the same few state
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlalchemy import ClauseElement, Connection, Engine
@@ -13,7 +13,8 @@ from bpmn_schedule.storage.dialects import NOW, POSTGRES
 from bpmn_schedule.storage.transaction import Transaction
 
 if TYPE_CHECKING:
-    from bpmn_schedule.storage.sending import Link
+    from bpmn_schedule.storage.pipeline import Pipeline
+    from bpmn_schedule.storage.sending import Cursor, Link
 
 MOST_LINKS = 4
 
@@ -81,26 +82,24 @@ class Direct(Transaction, ABC):
 class Enclosed(Direct):
     """Runs its statements in an open transaction, in which what it reads can stay locked."""
 
-    __slots__ = ("_execute",)
+    __slots__ = ("_channel",)
     locks = True
 
-    @classmethod
-    def by(cls, tx: Transaction) -> "Enclosed | None":
-        """None unless statements can go straight to psycopg."""
-        connection = tx.connection
-        if not ((sending := sender(connection)) and sending.can_execute(connection)):
-            return None
-        enclosed = cls(tx.schema)
-        enclosed.now, enclosed._execute = tx.now, partial(sending.execute, connection)
-        return enclosed
-
-    _execute: Callable[[str, list[object]], Any]
+    def __init__(self, tx: Transaction, channel: "Pipeline | Cursor") -> None:
+        super().__init__(tx.schema)
+        self.now, self._channel = tx.now, channel
 
     def read_rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
-        return list(self._execute(sql, [*values]).fetchall())
+        return self._channel.rows(sql, values)
 
     def write_row(self, sql: str, values: Iterable[object]) -> bool:
-        return bool(self._execute(sql, [*values]).rowcount)
+        return bool(self._channel.write(sql, values)())
+
+
+def enclose(tx: Transaction) -> Enclosed | None:
+    """None unless statements can go straight to psycopg."""
+    channel = tx.piped() or cursor_for(tx.connection, may_begin=tx.joined)
+    return Enclosed(tx, channel) if channel else None
 
 
 class Autocommit(Direct):
@@ -116,7 +115,7 @@ class Autocommit(Direct):
         return int(now)
 
     def read_rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
-        return self.link.rows(self._run(sql, values))
+        return self.link.rows(sql, self._run(sql, values))
 
     def write_row(self, sql: str, values: Iterable[object]) -> bool:
         return bool(self._run(sql, values).command_tuples)
@@ -132,17 +131,23 @@ class Autocommit(Direct):
             raise
 
 
-def sender(connection: Connection) -> Any:
-    """The module `sending`, if this connection is one that it can use."""
-    return _sending() if connection.dialect.driver == "psycopg" and not connection.dialect.is_async else None
+def cursor_for(connection: Connection, *, may_begin: bool = False) -> "Pipeline | Cursor | None":
+    """A way straight to psycopg, if the connection has one. With `may_begin`, nothing else may be in between."""
+    if connection.dialect.driver != "psycopg" or connection.dialect.is_async:
+        return None
+    sending, pipeline = _with_psycopg()
+    if not sending.can_execute(connection):
+        return None
+    found: Pipeline | Cursor = (may_begin and pipeline.pipeline_for_caller(connection)) or sending.Cursor(connection)
+    return found
 
 
 @cache
-def _sending() -> Any:
-    """It needs psycopg, which may not be installed."""
-    from bpmn_schedule.storage import sending
+def _with_psycopg() -> tuple[Any, Any]:
+    """It may not be installed."""
+    from bpmn_schedule.storage import pipeline, sending
 
-    return sending
+    return sending, pipeline
 
 
 @lru_cache(maxsize=64)

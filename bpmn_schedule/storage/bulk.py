@@ -14,7 +14,7 @@ from msgspec.structs import asdict, astuple
 from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, select
 from sqlalchemy.sql.elements import ColumnElement
 
-from bpmn_schedule.storage.autocommit import sender
+from bpmn_schedule.storage.autocommit import cursor_for
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, Among, array_literal, binds_by_type, insert_if_absent
 from bpmn_schedule.storage.transaction import Count, Transaction
 
@@ -109,15 +109,11 @@ def can_overlap(tx: Transaction, size: int) -> bool:
 
 def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any], size: int) -> Count | None:
     """A quicker way than SQLAlchemy's, where psycopg has one."""
-    if pipeline := tx.piped():
-        sql, order, _ = compile_write(pipeline.dialect, *shape)
-        return pipeline.write(sql, map(values.__getitem__, order), large=can_overlap(tx, size))
-    connection = tx.connection
-    if size > 1 or not ((sending := sender(connection)) and sending.can_execute(connection)):
+    channel = tx.piped() or (cursor_for(tx.connection) if size == 1 else None)
+    if channel is None:
         return None
-    sql, order, _ = compile_write(sending.DIALECT, *shape)
-    count = sending.execute(connection, sql, [*map(values.__getitem__, order)]).rowcount
-    return lambda: count
+    sql, order, _ = compile_write(channel.dialect, *shape)
+    return channel.write(sql, map(values.__getitem__, order), large=can_overlap(tx, size))
 
 
 @lru_cache

@@ -1,4 +1,4 @@
-"""Sending several statements of one of our own transactions to PostgreSQL at once, through libpq's pipeline mode.
+"""Sending several statements of a transaction to PostgreSQL at once, through libpq's pipeline mode.
 
 A write whose answer nobody needs goes along with the next statement. A large one is sent and not waited for, so that
 Python prepares the next meanwhile. Each exchange is closed as it is sent. psycopg's own pipelines stay open between
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import psycopg
@@ -20,11 +21,17 @@ from sqlalchemy.exc import DBAPIError
 from bpmn_schedule.storage.deadlines import deadline_of
 from bpmn_schedule.storage.sending import DIALECT, Wire, as_sqlalchemy_would, as_text, can_execute, error_of
 
-_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGINS: dict[psycopg.IsolationLevel | None, str] = {
+    None: "BEGIN",
+    **{level: f"BEGIN ISOLATION LEVEL {level.name.replace('_', ' ')}" for level in psycopg.IsolationLevel},
+}
+_BEGIN = _BEGINS[psycopg.IsolationLevel.READ_COMMITTED]
 _SESSION = "bpmn_schedule.pipeline"
 _MOST_QUEUED, _MOST_PREPARED = 100, 200
 _SYNC, _FAILED = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
 _IDLE = pq.TransactionStatus.IDLE
+
+_numbers = count()
 
 
 @dataclass(slots=True)
@@ -35,38 +42,59 @@ class _Statement:
     result: Any = None
 
 
+class _Session:
+    """What is kept for a connection."""
+
+    def __init__(self, driver: Any) -> None:
+        self.usable = psycopg.capabilities.has_pipeline() and driver.info.encoding == "utf-8"
+        self.loader = Transformer(driver)
+        # Each BEGIN has prepared statements of its own, so that when it is found, they will be too.
+        self.names: dict[str, dict[str, bytes]] = {}
+        self.has_lost_names = False
+
+
+def _idle_session(connection: Connection, driver: Any) -> _Session | None:
+    if driver.pgconn.transaction_status != _IDLE or driver.pgconn.pipeline_status:
+        return None
+    info = connection.info
+    session: _Session = info.get(_SESSION) or info.setdefault(_SESSION, _Session(driver))
+    return session if session.usable else None
+
+
 def pipeline_for(connection: Connection, schema: str | None) -> "Pipeline | None":
     """Begin a transaction on a psycopg connection. None if SQLAlchemy's listeners must see what happens in it."""
     driver: Any = connection.connection.driver_connection
     if not can_execute(connection) or connection.dispatch.begin or connection.dispatch.commit:
         return None
-    if _SESSION not in connection.info:
-        usable = psycopg.capabilities.has_pipeline() and driver.info.encoding == "utf-8"
-        connection.info[_SESSION] = usable and (Transformer(driver), {})
-    session = connection.info[_SESSION]
-    if not session or driver.pgconn.transaction_status != _IDLE:
+    if not (session := _idle_session(connection, driver)):
         return None
     # So that SQLAlchemy too ends the transaction, should we be kept from it.
     connection.begin()
-    return Pipeline(connection, driver, schema, *session)
+    return Pipeline(connection, driver, schema, session, _BEGIN)
+
+
+def pipeline_for_caller(connection: Connection) -> "Pipeline | None":
+    """For a caller's transaction that has had no statement yet, and so is still to be begun as psycopg would begin it.
+
+    Only then can dropped statements be prepared again. Each time, the server logs an error, so once is enough.
+    """
+    driver: Any = connection.connection.driver_connection
+    session = _idle_session(connection, driver)
+    if not session or session.has_lost_names or driver.read_only is not None or driver.deferrable is not None:
+        return None
+    return Pipeline(connection, driver, None, session, _BEGINS[driver.isolation_level])
 
 
 class Pipeline:
-    """Nothing else may use the connection until `wait` has returned. `names` are its prepared statements."""
+    """Nothing else may use the connection until `wait` has returned."""
 
     dialect = DIALECT
 
-    def __init__(
-        self,
-        connection: Connection,
-        driver: Any,
-        schema: str | None,
-        loader: "psycopg.abc.Transformer",
-        names: dict[str, bytes],
-    ) -> None:
-        self._connection, self._driver, self._loader, self._names = connection, driver, loader, names
+    def __init__(self, connection: Connection, driver: Any, schema: str | None, session: _Session, begin: str) -> None:
+        self._connection, self._driver, self._session, self._begin = connection, driver, session, begin
+        self._loader, self._names = session.loader, session.names.setdefault(begin, {})
         self._schema, self._wire = schema, Wire(driver.pgconn, deadline_of(driver))
-        self._queued = [_Statement(_BEGIN, [], True)]
+        self._queued = [_Statement(begin, [], True)]
         self._sent: list[_Statement] = []
         # For each answer to come, its statement, and the name if it only prepares that.
         self._awaited: list[tuple[_Statement, bytes | None]] = []
@@ -85,12 +113,12 @@ class Pipeline:
             self._receive()
             self._send()
 
-        def count() -> int:
+        def written() -> int:
             if statement.result is None:
                 self.wait()
             return int(statement.result.command_tuples or 0)
 
-        return count
+        return written
 
     def rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
         self._queued.append(statement := _Statement(sql, as_text(values), True))
@@ -134,7 +162,7 @@ class Pipeline:
                 sql = statement.sql
                 name = (names.get(sql) or new.get(sql)) if statement.prepare else None
                 if not name and statement.prepare and may_prepare and len(names) < _MOST_PREPARED:
-                    name = new[sql] = b"bpmn_schedule_pipeline_%d" % (len(names) + len(new))
+                    name = new[sql] = b"bpmn_schedule_pipeline_%d" % next(_numbers)
                     pgconn.send_prepare(name, sql.encode())
                     self._awaited.append((statement, name))
                 if name:
@@ -171,9 +199,10 @@ class Pipeline:
         return results
 
     def _fail(self, statement: _Statement, error: psycopg.Error) -> None:
-        if statement.sql is _BEGIN and isinstance(error, psycopg.errors.InvalidSqlStatementName):
+        if statement.sql is self._begin and isinstance(error, psycopg.errors.InvalidSqlStatementName):
             # psycopg has dropped all prepared statements, as it does after a rollback. Nothing has run yet.
             self._names.clear()
+            self._session.has_lost_names = True
             self._queued, later = self._sent, self._queued
             self.wait()
             self._queued = later

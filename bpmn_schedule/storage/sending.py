@@ -4,8 +4,8 @@ They are spared the pool and the driver's adapters, which for a small statement 
 """
 
 import select
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -86,7 +86,9 @@ class Link:
             # PgBouncer keeps this setting apart for each client.
             driver.execute("SET client_encoding = 'UTF8'", prepare=False)
             driver.commit()
-        self._wire, self._rows = Wire(driver.pgconn, _LINK_SECONDS), Transformer(driver)
+        self._wire = Wire(driver.pgconn, _LINK_SECONDS)
+        # Finding the loaders of a schedule's columns takes longer than loading them.
+        self._loaders: dict[str, psycopg.abc.Transformer] = {}
         # Behind a pooler, a name could stand for another client's statement.
         self._names: dict[str, bytes] | None = None if driver.prepare_threshold is None else {}
 
@@ -104,9 +106,11 @@ class Link:
         wire.flush()
         return wire.result()
 
-    def rows(self, result: "pq.abc.PGresult") -> list[tuple[Any, ...]]:
-        self._rows.set_pgresult(result)
-        return self._rows.load_rows(0, result.ntuples, tuple)
+    def rows(self, sql: str, result: "pq.abc.PGresult") -> list[tuple[Any, ...]]:
+        known = self._loaders.get(sql)
+        loader = known or self._loaders.setdefault(sql, Transformer(self._driver))
+        loader.set_pgresult(result, set_loaders=known is None)
+        return loader.load_rows(0, result.ntuples, tuple)
 
     def close(self) -> None:
         self.closed = True
@@ -120,34 +124,52 @@ def can_execute(connection: Connection) -> bool:
     return not (heard or connection.engine.echo)
 
 
-def execute(connection: Connection, sql: str, values: Sequence[object]) -> "psycopg.RawCursor[tuple[Any, ...]]":
-    """One row's statement, on a cursor that is kept. Making a cursor and a result costs a fifth of a transaction."""
-    if not connection.in_transaction():
-        # Or SQLAlchemy would find nothing to commit.
-        connection.begin()
-    pooled: Any = connection.connection
-    cursor: psycopg.RawCursor[tuple[Any, ...]] | None = pooled.info.get(_CURSOR)
-    if cursor is None:
-        cursor = pooled.info[_CURSOR] = psycopg.RawCursor(pooled.driver_connection, row_factory=tuple_row)
-    try:
-        return cursor.execute(sql, values)
-    except BaseException:
-        with as_sqlalchemy_would(connection, cursor.connection, sql):
-            raise
+class Cursor:
+    """Statements on a cursor that is kept. Making a cursor and a result costs a fifth of a transaction."""
+
+    dialect = DIALECT
+
+    def __init__(self, connection: Connection) -> None:
+        if not connection.in_transaction():
+            # Or SQLAlchemy would find nothing to commit.
+            connection.begin()
+        pooled: Any = connection.connection
+        if _CURSOR not in pooled.info:
+            pooled.info[_CURSOR] = psycopg.RawCursor(pooled.driver_connection, row_factory=tuple_row)
+        self._connection, self._cursor = connection, pooled.info[_CURSOR]
+
+    def rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
+        return list(self._execute(sql, values).fetchall())
+
+    def write(self, sql: str, values: Iterable[object], *, large: bool = False) -> Callable[[], int]:
+        """As a pipeline's, but it waits."""
+        count: int = self._execute(sql, values).rowcount
+        return lambda: count
+
+    def _execute(self, sql: str, values: Iterable[object]) -> Any:
+        with as_sqlalchemy_would(self._connection, self._cursor.connection, sql):
+            return self._cursor.execute(sql, [*values])
 
 
-@contextmanager
-def as_sqlalchemy_would(connection: Connection, driver: Any, sql: str) -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        if lost := driver.closed:
-            connection.invalidate(error)
-        raise DBAPIError.instance(sql, None, error, psycopg.Error, connection_invalidated=lost) from error
-    except BaseException:
-        # An interrupt leaves the connection in the middle of an exchange.
-        connection.invalidate()
-        raise
+class as_sqlalchemy_would:
+    """Raises the driver's errors as SQLAlchemy's. It is around every exchange, for which a generator is too slow."""
+
+    __slots__ = ("_connection", "_driver", "_sql")
+
+    def __init__(self, connection: Connection, driver: Any, sql: str) -> None:
+        self._connection, self._driver, self._sql = connection, driver, sql
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, psycopg.Error):
+            if lost := self._driver.closed:
+                self._connection.invalidate(error)
+            raise DBAPIError.instance(self._sql, None, error, psycopg.Error, connection_invalidated=lost) from error
+        if error is not None:
+            # An interrupt leaves the connection in the middle of an exchange.
+            self._connection.invalidate()
 
 
 def as_text(values: Iterable[object]) -> list[bytes | None]:

@@ -180,6 +180,26 @@ def test_a_change_in_the_callers_transaction_holds_its_row_and_is_undone_with_it
     assert (scheduler.get("k1").state, scheduler.changes("k1")) == ("active", [])
 
 
+@postgres_only
+@pytest.mark.parametrize("level", [None, "READ COMMITTED", "SERIALIZABLE"])
+def test_a_callers_transaction_that_a_create_begins_is_as_the_caller_asked(scheduler, url, level):
+    engine = create_engine(url, isolation_level=level)
+    with engine.connect() as connection:
+        for number in range(4):
+            scheduler.create(Simple(), Task("job", number), key=f"k{number}", connection=connection)
+            # psycopg now prepares this, and so drops every prepared statement at a rollback.
+            levels = {connection.exec_driver_sql("SHOW transaction_isolation").scalar().upper() for _ in range(7)}
+            assert levels == {level or "READ COMMITTED"}
+            connection.commit() if number % 2 else connection.rollback()
+    assert data_of(scheduler) == [1, 3]
+    with (
+        engine.connect().execution_options(postgresql_readonly=True) as connection,
+        pytest.raises(DBAPIError, match="read-only"),
+    ):
+        scheduler.create(Simple(), Task("job"), connection=connection)
+    engine.dispose()
+
+
 def sent_twice(scheduler, between):
     ids = [schedule.id for schedule in scheduler.create_many((Simple(), Task("job", n)) for n in range(300))]
 
