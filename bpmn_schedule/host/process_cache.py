@@ -13,6 +13,7 @@ from bpmn_schedule.bpmn.parser.diagram import Diagram, read_diagram
 from bpmn_schedule.bpmn.parser.program import Program
 from bpmn_schedule.errors import UnknownProcess, quote, suggestion
 from bpmn_schedule.model.codec import to_json
+from bpmn_schedule.scheduler.facts import Facts
 from bpmn_schedule.storage import deployments
 from bpmn_schedule.storage.transaction import Reader, Transaction
 
@@ -30,8 +31,6 @@ class Programs:
         self._kept: OrderedDict[object, Any] = OrderedDict()
         self._guard = threading.Lock()
         self._current: tuple[dict[str, int], dict[str, str]] = ({}, {})
-        # The version of each decision, for the claims that asked last.
-        self._decided: dict[tuple[str | None, str], int] = {}
         # Deployed in a framework's transaction. If that rolls back, their versions' numbers are given out again.
         self._uncommitted: set[str] = set()
 
@@ -94,15 +93,9 @@ class Programs:
         return diagram
 
     def decisions(self, id: str, claim: str | None, read: Reader) -> Mapping[str, Decision] | None:
-        """All those in the file of a decision's current version, if it has one.
-
-        The steps of one claim ask once, so each sees at least what was deployed before it was claimed.
-        """
+        """All those in the file of a decision's current version, if it has one."""
         name = DECISION + id
-        if (version := self._decided.get((claim, name))) is None:
-            if len(self._decided) > _KEPT:
-                self._decided.clear()
-            version = self._decided[claim, name] = read(partial(deployments.current, processes=[name])).get(name, 0)
+        version = Facts(read, claim).get(name, partial(deployments.current, processes=[name])).get(name)
         return self.diagram(name, version, read).decisions if version else None
 
     def _keep(self, key: object, value: _T, processes: Collection[str]) -> _T:

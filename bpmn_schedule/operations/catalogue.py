@@ -109,6 +109,12 @@ def _spelled(operator: str, *given: str) -> dict[str, str]:
 def read_timing(values: Mapping[str, Any]) -> Timing | None:
     """A rule, a cron expression, or else Simple's fields."""
     fields = {name: value for name, value in values.items() if name in TIMING_PARAMETERS}
+    if all(type(value) is str for value in fields.values()):
+        return _written_timing(**fields)
+    return _timing(**fields)
+
+
+def _timing(**fields: Any) -> Timing | None:
     if "rule" in fields:
         if extra := fields.keys() - set(_RULE):
             raise InvalidSchedule(
@@ -118,6 +124,10 @@ def read_timing(values: Mapping[str, Any]) -> Timing | None:
     if "cron_expression" in fields:
         return Cron(fields.pop("cron_expression"), **fields)
     return Simple(**fields)
+
+
+# Most service tasks give the same texts every time.
+_written_timing = lru_cache(maxsize=256)(_timing)
 
 
 def read_action(values: Mapping[str, Any]) -> Event | StartProcess:

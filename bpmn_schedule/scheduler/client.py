@@ -135,7 +135,8 @@ class ScheduleClient:
     def has_listeners(self, event: str, *, by_name: bool = False) -> bool:
         """Whether a deployed process, a subscriber or, unless `by_name`, a host that takes all events could hear it."""
         names = {event} if by_name else {event, EVERY_EVENT}
-        found = self._consult(lambda unit: unit.read(partial(listeners.fetch, events=names)))
+        query = partial(listeners.fetch, events=names)
+        found = self._consult(lambda unit: unit.facts.get(("listeners", event, by_name), query))
         return any(not by_name or listener.kind != HOST for listener in found)
 
     def pause(

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import ScheduleError, invalid
 from bpmn_schedule.model.instance import Catch
 from bpmn_schedule.model.schedule import Schedule, ScheduleState
 from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.scheduler.client import ScheduleClient
+from bpmn_schedule.scheduler.facts import Facts
 from bpmn_schedule.scheduler.key_guesses import KeyGuesses, WrongGuess
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules import lifecycle
 from bpmn_schedule.scheduler.schedules.batch import Batch
-from bpmn_schedule.scheduler.schedules.create import create
+from bpmn_schedule.scheduler.schedules.create import create, create_as_planned
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec
 from bpmn_schedule.scheduler.unit_of_work import DryRun, Unit, UnitOfWork
 from bpmn_schedule.storage.caller_transaction import Joinable
@@ -49,11 +53,12 @@ class _StepReader:
 class DeferredClient(ScheduleClient):
     """Each operation is tried in a dry run, where the step sees its own changes. `replay` then does it for real."""
 
-    def __init__(self, runtime: Runtime, caller: Caller, now: int) -> None:
+    def __init__(self, runtime: Runtime, caller: Caller, now: int, claim: str | None = None) -> None:
         super().__init__(runtime, caller)
         self.now = now
         self.read = _StepReader(runtime.database)
         self.dry_run = DryRun(runtime, now, self.read)
+        self.dry_run.facts = Facts(self.read, claim)
         # Set while the step has done nothing that could not be repeated.
         self.guesses: KeyGuesses | None = None
         self._guessed: dict[Key, tuple[KeyGuesses, Caller]] = {}
@@ -120,7 +125,13 @@ class DeferredClient(ScheduleClient):
         spec.id = self._id or spec.id
         if self.guesses and spec.key and spec.key not in self.dry_run.keys:
             self._guess(spec.key, self.guesses)
-        return self._apply(partial(create, specs=[spec], caller=self.caller), connection)[0]
+        (schedule,) = self._apply(partial(create, specs=[spec], caller=self.caller), connection)
+        # A calendar may be edited before the step is settled.
+        if schedule and schedule.created and not schedule._record.calendar:
+            _, answer, time = self._answers[-1]
+            planned = replace(schedule, _record=copy(schedule._record))
+            self._answers[-1] = partial(create_as_planned, spec, planned, self.caller), answer, time
+        return schedule
 
     def _create_many(self, batch: Batch, connection: "Joinable | None") -> list[Schedule | None]:
         specs, caller = batch[:], self.caller

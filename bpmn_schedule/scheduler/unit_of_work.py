@@ -15,6 +15,7 @@ from bpmn_schedule.model.names import read_name
 from bpmn_schedule.model.schedule import ChangeRecord, Schedule, ScheduleRecord, ScheduleState
 from bpmn_schedule.scheduler.calendar_cache import CalendarSet, SeriesReader
 from bpmn_schedule.scheduler.caller import Caller
+from bpmn_schedule.scheduler.facts import Facts
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.signals import announce
 from bpmn_schedule.storage import firings, instances, schedules
@@ -45,8 +46,13 @@ class Unit(ABC):
         self._promised: set[str] = set()
 
     @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.read)
+
+    @cached_property
     def _reader(self) -> SeriesReader:
-        return SeriesReader(partial(self.read, partial(self.runtime.series.calendars, lock=self._locks)))
+        calendars = partial(self.runtime.series.calendars, lock=self._locks)
+        return SeriesReader(partial(self.facts.get, "calendars", calendars))
 
     def calendars(self) -> CalendarSet:
         return self._reader.calendars()

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
+
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import InvalidState, ScheduleConflict, ScheduleError, quote
 from bpmn_schedule.model.action import START
@@ -40,6 +43,22 @@ def create(unit: Unit, specs: Sequence[ScheduleSpec], caller: Caller) -> list[Sc
     results = creation.results
     unit.announce(unit.runtime.signals.schedule_created, lambda: [each for each in results if each and each.created])
     return results
+
+
+def create_as_planned(spec: ScheduleSpec, planned: Schedule, caller: Caller, unit: Unit) -> list[Schedule | None]:
+    """As `create`, given what a dry run made for the same time, which needed no calendar."""
+    if spec.key and unit.holder(spec.key):
+        return create(unit, [spec], caller)
+    route, needs_input = check_target(unit, spec, caller)
+    if needs_input:
+        require_input(unit, spec, route)
+    unit.add(record := copy(planned._record))
+    unit.send()
+    if unit.lost_keys():
+        return create(unit, [spec], caller)
+    schedule = replace(planned, _record=record)
+    unit.announce(unit.runtime.signals.schedule_created, lambda: [schedule])
+    return [schedule]
 
 
 class _Creation:

@@ -38,7 +38,8 @@ def check_target(unit: Unit, spec: ScheduleSpec, caller: Caller) -> tuple[str, b
     Returns the route of its firings, and whether its data is to be checked by `require_input`.
     """
     if spec.kind == START and (host := unit.runtime.host) and not caller.deploying:
-        unit.read(lambda tx: host.check_start(tx, spec.target, spec.recipient))
+        start = spec.target, spec.recipient
+        unit.facts.get((START, *start), lambda tx: host.check_start(tx, *start))
     if spec.kind in (START, TASK):
         route = route_of(spec)
         return route, bool(unit.runtime.inputs.input_of(route, unit.now, unit.read)) and not caller.deploying
