@@ -212,8 +212,9 @@ class Database:
             tx.pipeline = pipeline_for(tx.connection, self.schema)
         try:
             yield
-        except BaseException:
-            if pipeline := tx.piped():
+        except BaseException as error:
+            # Only if a connection is dropped within its transaction does PgBouncer drop its own to an old primary.
+            if (pipeline := tx.piped()) and not dialects.is_read_only(error):
                 pipeline.roll_back()
             raise
 
