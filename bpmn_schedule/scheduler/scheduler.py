@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from bpmn_schedule.errors import NotFound, StorageError, invalid, quote
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import SUBSCRIBER, TASK, Action, Task
-from bpmn_schedule.model.changes import Change, field_changes, require_version, version_of
+from bpmn_schedule.model.changes import Change, field_changes
 from bpmn_schedule.model.classes import data_hint
 from bpmn_schedule.model.firing import Firing, FiringState
 from bpmn_schedule.model.limit import LIMIT, RATE, read_rate
@@ -51,7 +51,7 @@ from bpmn_schedule.scheduler.reports.reports import Reports
 from bpmn_schedule.scheduler.reports.status import Health, Status, TaskSummary, summarize_tasks
 from bpmn_schedule.scheduler.reports.why import Why
 from bpmn_schedule.scheduler.runtime import HostKnowledge, Runtime
-from bpmn_schedule.scheduler.schedules import backfill, declare, intervention, lifecycle
+from bpmn_schedule.scheduler.schedules import backfill, declare, intervention, lifecycle, update
 from bpmn_schedule.scheduler.schedules.abandon import abandon
 from bpmn_schedule.scheduler.schedules.spec import ScheduleSpec, TimingValue
 from bpmn_schedule.scheduler.unit_of_work import UnitOfWork, transact
@@ -376,8 +376,7 @@ class Scheduler(ScheduleClient):
         """
 
         def checked(unit: UnitOfWork) -> _T:
-            record = unit.find(schedule, self.caller)
-            require_version(f"Schedule {record.key or record.id}", version_of(*record.definition), version)
+            update.require_unchanged(unit.find(schedule, self.caller), version)
             return work(unit.tx.connection)
 
         return transact(self._runtime, checked, connection)

@@ -10,7 +10,7 @@ _NOTHING_TO_DO: Final = {"resume": "not paused", "repair": "not broken", "resche
 
 
 def title_of(schedule: Schedule) -> str:
-    return schedule.name or schedule.key or schedule.element or schedule.target
+    return schedule.name or schedule.key or (schedule.kind == "timer" and schedule.element) or schedule.target
 
 
 def outcome_of(action: str, schedule: Schedule) -> RowOutcome:

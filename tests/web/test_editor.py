@@ -98,7 +98,7 @@ def test_all_mistakes_are_shown_at_once_in_the_words_of_the_form(client, schedul
     assert not [text for text in found.values() if "if_exists" in text or "stored data" in text]
 
     simple = DAILY | {"kind": "simple", "repeat_count": "3"}
-    said = "Firings in all: '3' needs a “Interval”, such as P1D, between the firings."
+    said = "Firings in all: '3' needs “Interval”, such as P1D, between the firings."
     assert mistakes(client.post("/editor", data=simple)) == {"repeat_count": said}
     assert list(mistakes(client.post("/editor", data=simple | {"repeat_interval": "often"}))) == ["repeat_interval"]
     assert mistakes(client.post("/editor", data={"kind": "rule"})).keys() == {"process", "rule"}

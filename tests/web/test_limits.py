@@ -32,7 +32,7 @@ def test_the_pages_set_show_and_lift_a_rate(client, scheduler, worker):
     worker.run_due()
     page = client.get("/limits").text
     assert "up to 1 of 1 in 1 hour" in page
-    assert 'value="1/3600s"' in page
+    assert 'value="1/3600s"' in page and "/queue?process=mail" not in page
     queue = client.get("/queue").text
     assert "The rate of 1 in 1 hour for task mail, each to is reached by at least one." in queue
     assert "A rate is used up" in queue

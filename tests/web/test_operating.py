@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bpmn_schedule import Cron, Event, Simple, Task, Worker
+from bpmn_schedule.storage.search import NEWEST
 from bpmn_schedule.web import create_app
 from tests.support import bpmn
 from tests.support.browser import browser  # noqa: F401
@@ -164,6 +165,27 @@ def test_history_by_period_as_a_file_and_upcoming_in_a_remembered_zone(operator,
     operator.sees("with times in Asia/Tokyo")
 
 
+@both
+def test_a_long_search_finishes_by_itself_and_a_limits_mistakes_are_at_their_fields(operator, scheduler):
+    scheduler.create(Cron("0 6 * * *"), Task("mail"), name="Old payroll")
+    scheduler.create_many([(Simple("2030-01-01"), Task("other"))] * NEWEST)
+    with operator.page.expect_response(lambda answer: "q=payroll" in answer.url) as first:
+        operator.visit("/schedules?q=payroll")
+    assert "Still searching" in first.value.text() and "Old payroll" not in first.value.text()
+    operator.sees("Old payroll")
+    expect(operator.page.get_by_text("Still searching")).to_have_count(0)
+
+    operator.visit("/limits")
+    operator.field("Rate").fill("often")
+    operator.press("Add limit")
+    expect(operator.page.locator("[aria-invalid]")).to_have_count(2)
+    expect(operator.field("Rate")).to_have_value("often")
+    operator.field("Task").fill("mail")
+    operator.field("Rate").fill("5/min")
+    operator.press("Add limit")
+    operator.is_told("The rate for task mail is now 5/min.")
+
+
 @pytest.mark.parametrize("backend", ["postgres"])
 def test_in_an_outage_a_page_says_that_it_is_stale_and_forms_keep_what_was_typed(operator, scheduler, postgres):
     scheduler.calendars.edit("Plant", base="IT")
@@ -198,6 +220,7 @@ def test_in_an_outage_a_page_says_that_it_is_stale_and_forms_keep_what_was_typed
     operator.sees("Sign in", "h1")
 
 
+@both
 class TestWithAnOutsideHost:
     @pytest.fixture
     def app(self, scheduler):

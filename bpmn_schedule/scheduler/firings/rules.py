@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from bpmn_schedule.errors import InvalidState, ScheduleError, invalid, quote
+from bpmn_schedule.errors import InvalidSchedule, InvalidState, ScheduleError, invalid, quote
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, TASK
 from bpmn_schedule.model.firing import FiringState
@@ -53,9 +53,9 @@ def read_subject(kind: str, process: object, task: object, per: object, value: o
     if process and task:
         raise invalid("task", task, f"cannot be given beside process. Set a {kind} for each.")
     if not (process or task) and (per or kind != LIMIT):
-        raise invalid("process", None, f"is missing. Name the process or the task that the {kind} is for.")
+        raise InvalidSchedule(f"Name the process or the task that the {kind} is for.", parameter="process")
     if value is not None and per is None:
-        raise invalid("per", None, f"is missing. Name the input whose value is {quote(value)}.")
+        raise InvalidSchedule(f"per must name the input whose value is {quote(value)}.", parameter="per")
     if value is not None and value_text(value) == MISSING:
         raise invalid("value", value, "is not text, a number or a date.")
     text = None if value is None else value_text(value)

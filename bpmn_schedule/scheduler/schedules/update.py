@@ -38,6 +38,10 @@ from bpmn_schedule.timing.instants import LAST
 KEPT_FIELDS = ("timezone", "calendar", "roll", "end_time", "on_pause")
 
 
+def require_unchanged(record: ScheduleRecord, version: str) -> None:
+    require_version(f"Schedule {record.key or record.id}", version_of(*record.definition), version)
+
+
 def reschedule(
     unit: Unit,
     reference: object,
@@ -48,7 +52,7 @@ def reschedule(
 ) -> Schedule:
     record = unit.find(reference, caller)
     if if_version is not None:
-        require_version(f"Schedule {record.key or record.id}", version_of(*record.definition), if_version)
+        require_unchanged(record, if_version)
     lifecycle.refuse_cancelled(record)
     if given is None and not fields:
         raise InvalidSchedule("There is nothing to change. Give a timing, or fields such as start_time.")

@@ -12,6 +12,7 @@ _T = TypeVar("_T")
 WHOLE_FORM: Final = ""
 # Quoted text is the user's own. A parameter's name is a message's first word, or has an underscore.
 _NAMES = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|^[a-z_]+\b|\b[a-z]+(?:_[a-z]+)+\b""")
+_ARTICLE = re.compile(r"\ban? (?=“)")
 
 
 class UnsoundForm(Exception):
@@ -33,7 +34,7 @@ class FieldErrors(dict[str, str]):
         # Such as a count that "needs a repeat_interval", which was left out for being wrong.
         needed = {*_NAMES.findall(str(error)), *re.findall("(?<=needs a )calendar", str(error))}
         if self.keys().isdisjoint(needed):
-            self.setdefault(name, _NAMES.sub(self._label, str(error)))
+            self.setdefault(name, _ARTICLE.sub("", _NAMES.sub(self._label, str(error))))
         return name
 
     def _field(self, parameter: str, otherwise: str) -> str:

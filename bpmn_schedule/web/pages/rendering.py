@@ -20,6 +20,7 @@ from bpmn_schedule.operations import plain
 from bpmn_schedule.web.auth import session_cookie
 from bpmn_schedule.web.masking import without_passwords
 from bpmn_schedule.web.outcomes import RowOutcome, summary
+from bpmn_schedule.web.schedule_actions import title_of
 
 PAGE_SIZE: Final = 50
 
@@ -77,6 +78,8 @@ _templates.filters.update(
     relative=_relative,
     safe_error=lambda text: without_passwords(str(text)),
     pretty=lambda value: json.dumps(plain(value), indent=2, ensure_ascii=False),
+    sentence=lambda text: text[:1].upper() + text[1:],
+    title_of=title_of,
     segment=partial(quote, safe=""),
     tally=lambda count: f"{count:,}{'+' if count == Status.COUNT_CAP else ''}",
 )
