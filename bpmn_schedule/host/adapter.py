@@ -1,7 +1,6 @@
 """The host as the scheduler and its workers see it."""
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -52,14 +51,15 @@ class OwnAdapter(HostAdapter):
         return step.instance is not None and self._take(step, step.instance.program or "", Stepping.deliver)
 
     def _take(self, step: Step, key: str, action: Callable[[Stepping], _T]) -> _T:
-        with suppress(WrongGuess):
-            stepping = self._stepping(step, key, self._guesses)
+        stepping = self._stepping(step, key, self._guesses)
+        try:
             try:
                 return action(stepping)
             except Exception:
                 stepping.confirm_guesses()
                 raise
-        step._job.effects = None
+        except WrongGuess:
+            step._job.effects = None
         return action(self._stepping(step, key, None))
 
     def _stepping(self, step: Step, key: str, guesses: KeyGuesses | None) -> Stepping:

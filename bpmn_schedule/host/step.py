@@ -91,8 +91,10 @@ class Stepping:
     def _start_element(self) -> str | None:
         """A start that waited in the queue may name an event that a deploy has renamed since."""
         element, firing = self._step.start_event, self._step.firing
+        if element is None:
+            return None
         starts = {node.id: node.triggers for node in self._program.graph.nodes.values() if node.kind == "start"}
-        if element is None or element in starts:
+        if element in starts:
             return element
         found, prefix = [], processes.timer_prefix(firing.target)
         if parent := firing.parent_id:

@@ -28,7 +28,7 @@ _STATES = [state.value for state in InstanceState]
 
 
 def read_state(state: str) -> str:
-    return read_choice(state, "state", _STATES)
+    return str(state) if state in _STATES else read_choice(state, "state", _STATES)
 
 
 def read_catches(catches: Iterable[Catch | str] | None) -> str | None:

@@ -74,8 +74,10 @@ class ActiveFiring(Attempt, Generic[_Data]):
     def scheduled_time(self) -> datetime:
         """With the offset of its schedule's zone, so that its date is the one that the schedule means."""
         time, zone = moment(self._record.scheduled_time), self._zone()
+        if zone is None or zone.key == "UTC":
+            return time
         # A fixed offset, since a time in a zone's repeated hour equals no time of another zone.
-        return time if zone is None else time.astimezone(timezone(time.astimezone(zone).utcoffset() or timedelta()))
+        return time.astimezone(timezone(time.astimezone(zone).utcoffset() or timedelta()))
 
     def _zone(self) -> ZoneInfo | None:
         """An unreadable timing must not fail the firing."""
@@ -140,13 +142,14 @@ class ActiveFiring(Attempt, Generic[_Data]):
 
     def variable(self) -> dict[str, Any]:
         """The `firing` variable that an instance is given."""
+        record = self._record
         return {
             "id": self.id,
-            "schedule_id": self.schedule_id,
-            "number": self.number,
+            "schedule_id": record.schedule_id,
+            "number": record.number,
             "scheduled_time": self.scheduled_time.isoformat(),
-            "is_last": self.is_last,
-            "missed": self.missed,
+            "is_last": record.is_last,
+            "missed": record.missed,
         }
 
     def effects(self) -> Effects:
