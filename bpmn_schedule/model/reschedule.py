@@ -26,7 +26,7 @@ def retime(
     With `restart`, a start that counts from now is a new one even if it reads as before.
     """
     before, after = old.definition() if old else {}, new.definition()
-    changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+    changed = {name for name, _ in before.items() ^ after.items()}
     moved = changed - _BOUNDS - _DAYS
     pending = record.position if record.time is not None and not _is_spent(record) else None
     if old is None and pending and _is_overdue_on(series, pending, now):
@@ -64,8 +64,14 @@ def retime(
 
 def take_timing(record: ScheduleRecord, retimed: ScheduleRecord) -> None:
     """Give a record all that `retime` has set on a copy of it."""
-    record.position, record.shape, record.chosen_time = retimed.position, retimed.shape, retimed.chosen_time
+    record.time, record.nominal, record.mark, record.anchor = (
+        retimed.time,
+        retimed.nominal,
+        retimed.mark,
+        retimed.anchor,
+    )
     record.remaining, record.uncounted = retimed.remaining, retimed.uncounted
+    record.shape, record.chosen_time = retimed.shape, retimed.chosen_time
 
 
 def _is_spent(record: ScheduleRecord) -> bool:

@@ -58,15 +58,14 @@ class OptimisticUnit(UnitOfWork):
             super().flush()
 
     def _write(self, new: list[ScheduleRecord], changed: list[ScheduleRecord], log: list[ChangeRecord]) -> None:
-        match new, changed, log:
-            case [record], [], []:
-                stored = optimistic.insert(self.tx, record)
-                self._inserts.append((new, lambda: stored))
-            case [], [record], [logged] if optimistic.save(self.tx, record, self._seen[record.id], logged):
-                pass
-            case _:
-                raise NeedsTransaction
+        if len(new) == 1 and not changed and not log:
+            self._inserts.append((new, optimistic.insert(self.tx, new[0]).__bool__))
+        elif new or len(changed) != 1 or len(log) != 1 or not self._save(changed[0], log[0]):
+            raise NeedsTransaction
         self._wake_if_due_soon(new or changed)
+
+    def _save(self, record: ScheduleRecord, logged: ChangeRecord) -> bool:
+        return optimistic.save(self.tx, record, self._seen[record.id], logged)
 
 
 def transact_one(runtime: Runtime, work: Callable[[UnitOfWork], _T], connection: "Joinable | None") -> _T:

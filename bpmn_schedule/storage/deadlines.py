@@ -81,8 +81,9 @@ class _TimedWait:
     def __call__(self, exchange: Any, *arguments: Any, **options: Any) -> Any:
         driver: Any = self._driver()
         began, seconds = time.monotonic(), self.seconds
+        options.setdefault("timeout", seconds)
         try:
-            return type(driver).wait(driver, exchange, *arguments, **{"timeout": seconds, **options})
+            return type(driver).wait(driver, exchange, *arguments, **options)
         except driver.OperationalError as error:
             if seconds is None or error.sqlstate or time.monotonic() - began < seconds:
                 raise

@@ -1,12 +1,12 @@
 """Reading one schedule, which needs no lock, and writing it with one statement that fails if the row has changed."""
 
 from functools import lru_cache
-from itertools import compress, repeat
-from operator import is_not, ne
+from itertools import compress
+from operator import ne
 from typing import Any
 
 from msgspec.structs import astuple
-from sqlalchemy import ColumnElement, literal_column, null, select
+from sqlalchemy import ColumnElement, literal_column, select
 
 from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.storage.autocommit import Direct, NeedsTransaction, sql_of
@@ -17,6 +17,7 @@ from bpmn_schedule.storage.tables import change, columns, firing, schedule
 Seen = tuple[str, tuple[Any, ...]]
 
 _FIELDS = ScheduleRecord.__struct_fields__
+_DEFAULTS = tuple({"fired": 0, "uncounted": 0, "key_scope": ""}.get(name) for name in _FIELDS)
 _WRITER: ColumnElement[str] = literal_column("xmin")
 
 
@@ -31,9 +32,9 @@ def fetch(tx: Direct, **equal: str) -> tuple[ScheduleRecord, Seen] | None:
 
 def insert(tx: Direct, record: ScheduleRecord) -> bool:
     """False if its key is taken."""
-    # The server prepares every column that is given anew for each row, and half of them are empty.
+    # The server prepares every column that is given anew for each row, and half of them are at their defaults.
     values = astuple(record)
-    given = bytes(map(is_not, values, repeat(None)))
+    given = bytes(map(ne, values, _DEFAULTS))
     return tx.write_row(_insert(tx.schema, given), compress(values, given))
 
 
@@ -61,7 +62,7 @@ def _insert(schema: str | None, given: bytes) -> str:
     from sqlalchemy.dialects import postgresql
 
     values = _numbered(tuple(compress(_FIELDS, given)))
-    statement = postgresql.insert(schedule).inline().values({"key_scope": null(), **values})
+    statement = postgresql.insert(schedule).inline().values(values)
     if "key" in values:
         statement = statement.on_conflict_do_nothing(None, ["key", "key_scope"], schedule.c.key.is_not(None))
     return sql_of(statement, schema)

@@ -7,19 +7,18 @@ statements, and a server does not count that as idle, so a worker that froze ins
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
 from typing import Any
 
 import psycopg
+from msgspec import Struct
 from psycopg import pq
-from psycopg.adapt import Transformer
 from sqlalchemy import ClauseElement, Connection
 from sqlalchemy.exc import DBAPIError
 
 from bpmn_schedule.storage.deadlines import deadline_of
-from bpmn_schedule.storage.sending import DIALECT, Wire, as_sqlalchemy_would, as_text, can_execute, error_of
+from bpmn_schedule.storage.sending import DIALECT, Loaders, Wire, as_sqlalchemy_would, as_text, can_execute, error_of
 
 _BEGINS: dict[psycopg.IsolationLevel | None, str] = {
     None: "BEGIN",
@@ -34,8 +33,7 @@ _IDLE = pq.TransactionStatus.IDLE
 _numbers = count()
 
 
-@dataclass(slots=True)
-class _Statement:
+class _Statement(Struct, gc=False):
     sql: str
     values: list[bytes | None]
     prepare: bool
@@ -47,7 +45,8 @@ class _Session:
 
     def __init__(self, driver: Any) -> None:
         self.usable = psycopg.capabilities.has_pipeline() and driver.info.encoding == "utf-8"
-        self.loader = Transformer(driver)
+        self.wire = Wire(driver.pgconn, None)
+        self.loaders = Loaders(driver)
         # Each BEGIN has prepared statements of its own, so that when it is found, they will be too.
         self.names: dict[str, dict[str, bytes]] = {}
         self.has_lost_names = False
@@ -92,8 +91,8 @@ class Pipeline:
 
     def __init__(self, connection: Connection, driver: Any, schema: str | None, session: _Session, begin: str) -> None:
         self._connection, self._driver, self._session, self._begin = connection, driver, session, begin
-        self._loader, self._names = session.loader, session.names.setdefault(begin, {})
-        self._schema, self._wire = schema, Wire(driver.pgconn, deadline_of(driver))
+        self._schema, self._wire, self._names = schema, session.wire, session.names.setdefault(begin, {})
+        self._wire.seconds = deadline_of(driver)
         self._queued = [_Statement(begin, [], True)]
         self._sent: list[_Statement] = []
         # For each answer to come, its statement, and the name if it only prepares that.
@@ -123,11 +122,7 @@ class Pipeline:
     def rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
         self._queued.append(statement := _Statement(sql, as_text(values), True))
         self.wait()
-        self._loader.set_pgresult(statement.result)
-        try:
-            return self._loader.load_rows(0, statement.result.ntuples, tuple)
-        finally:
-            self._loader.set_pgresult(None, set_loaders=False)
+        return self._session.loaders.rows(sql, statement.result)
 
     def wait(self) -> None:
         """Let all that is queued or sent finish, and raise its error if it has one."""

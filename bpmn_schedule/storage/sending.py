@@ -4,8 +4,11 @@ They are spared the pool and the driver's adapters, which for a small statement 
 """
 
 import select
+from binascii import hexlify
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import psycopg
@@ -21,6 +24,7 @@ DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-unty
 
 _FAILED, _COPYING = pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.COPY_IN
 _LINK_SECONDS = 30
+_MOST_LOADERS = 500
 _CURSOR = "bpmn_schedule.cursor"
 
 
@@ -28,7 +32,8 @@ class Wire:
     """Waiting for a connection, in a way that a signal or a deadline can end."""
 
     def __init__(self, pgconn: "pq.abc.PGconn", seconds: float | None) -> None:
-        self.pgconn, self._seconds = pgconn, seconds
+        self.pgconn, self.seconds = pgconn, seconds
+        self._poll = select.poll() if hasattr(select, "poll") else None
 
     def flush(self) -> None:
         while self.pgconn.flush():
@@ -40,28 +45,27 @@ class Wire:
         return self.pgconn.get_result()
 
     def result(self) -> "pq.abc.PGresult":
-        results = []
-        for result in iter(self.next_result, None):
-            if result.status == _COPYING:
+        first = failed = None
+        while result := self.next_result():
+            if (status := result.status) == _COPYING:
                 return result
-            results.append(result)
-        # A commit that fails does so after its statement has succeeded.
-        for result in results:
-            if result.status == _FAILED:
-                raise error_of(result)
-        return results[0]
+            # A commit that fails does so after its statement has succeeded.
+            first, failed = first or result, failed or (result if status == _FAILED else None)
+        if failed:
+            raise error_of(failed)
+        assert first
+        return first
 
     def _wait(self, *, writing: bool = False) -> None:
-        socket, seconds = self.pgconn.socket, self._seconds
-        if hasattr(select, "poll"):
-            poll = select.poll()
+        socket, seconds = self.pgconn.socket, self.seconds
+        if poll := self._poll:
             poll.register(socket, select.POLLIN | select.POLLOUT if writing else select.POLLIN)
             ready = bool(poll.poll(seconds and seconds * 1000))
         else:
             ready = any(select.select([socket], [socket] if writing else [], [], seconds))
         if not ready:
             self.pgconn.finish()
-            raise psycopg.OperationalError(f"it gave no answer for {self._seconds:g} seconds.")
+            raise psycopg.OperationalError(f"it gave no answer for {seconds:g} seconds.")
         self.pgconn.consume_input()
 
 
@@ -71,6 +75,25 @@ def error_of(result: "pq.abc.PGresult") -> psycopg.Error:
     with suppress(KeyError):
         kind = psycopg.errors.lookup((code or b"").decode())
     return kind(result.get_error_message())
+
+
+class Loaders:
+    """Finding the loaders of a query's columns takes longer than loading a row, so each query keeps its own."""
+
+    def __init__(self, driver: Any) -> None:
+        self._driver = driver
+        self._known: dict[str, psycopg.abc.Transformer] = {}
+
+    def rows(self, sql: str, result: "pq.abc.PGresult") -> list[tuple[Any, ...]]:
+        known = self._known.get(sql)
+        if len(self._known) > _MOST_LOADERS:
+            self._known.clear()
+        loader = known or self._known.setdefault(sql, Transformer(self._driver))
+        loader.set_pgresult(result, set_loaders=known is None)
+        try:
+            return loader.load_rows(0, result.ntuples, tuple)
+        finally:
+            loader.set_pgresult(None, set_loaders=False)
 
 
 class Link:
@@ -87,8 +110,7 @@ class Link:
             driver.execute("SET client_encoding = 'UTF8'", prepare=False)
             driver.commit()
         self._wire = Wire(driver.pgconn, _LINK_SECONDS)
-        # Finding the loaders of a schedule's columns takes longer than loading them.
-        self._loaders: dict[str, psycopg.abc.Transformer] = {}
+        self.rows = Loaders(driver).rows
         # Behind a pooler, a name could stand for another client's statement.
         self._names: dict[str, bytes] | None = None if driver.prepare_threshold is None else {}
 
@@ -105,12 +127,6 @@ class Link:
             wire.pgconn.send_query_prepared(names[sql], as_text(values))
         wire.flush()
         return wire.result()
-
-    def rows(self, sql: str, result: "pq.abc.PGresult") -> list[tuple[Any, ...]]:
-        known = self._loaders.get(sql)
-        loader = known or self._loaders.setdefault(sql, Transformer(self._driver))
-        loader.set_pgresult(result, set_loaders=known is None)
-        return loader.load_rows(0, result.ntuples, tuple)
 
     def close(self) -> None:
         self.closed = True
@@ -172,8 +188,14 @@ class as_sqlalchemy_would:
             self._connection.invalidate()
 
 
+_WRITERS: defaultdict[type, Callable[[Any], bytes | None]] = defaultdict(lambda: lambda value: f"{value}".encode())
+_WRITERS |= {
+    str: str.encode,
+    int: b"%d".__mod__,
+    NoneType: lambda _: None,
+    bytes: lambda value: b"\\x" + hexlify(value),
+}
+
+
 def as_text(values: Iterable[object]) -> list[bytes | None]:
-    return [
-        None if value is None else (f"\\x{value.hex()}" if type(value) is bytes else f"{value}").encode()
-        for value in values
-    ]
+    return [_WRITERS[type(value)](value) for value in values]

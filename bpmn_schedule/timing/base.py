@@ -177,7 +177,8 @@ class Timing(ABC):
 
     def replace(self, **fields: Any) -> Self:
         """A timing in which only these fields differ. None clears a field."""
-        kept = {name: value for name, value in self._definition.items() if name != "kind"}
+        kept = self.definition()
+        del kept["kind"]
         start = fields.get(self._start_field)
         if start is not None and self._names_times_of_day() and read_zoned_time(start, self._start_field)[1]:
             # A rule's 09:00 in UTC must not move to the zone that a new start happens to be written in.
@@ -190,8 +191,8 @@ class Timing(ABC):
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:
         """Like the constructor, but a missing field is an InvalidSchedule too."""
-        required: dict[str, Any] = {cls._required: None} if cls._required else {}
-        return cls(**{**required, **fields})
+        given: Any = {cls._required: None, **fields} if cls._required else fields
+        return cls(**given)
 
     def only_time(self, now: int) -> int | None:
         """The one time of a timing that is nothing but that. Most are, and need no series worked out."""

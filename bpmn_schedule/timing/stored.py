@@ -1,6 +1,7 @@
 """From a stored definition back to its timing."""
 
 from collections.abc import Callable, Mapping
+from itertools import repeat
 from typing import Any, TypeVar
 
 from bpmn_schedule.errors import InvalidSchedule, invalid
@@ -24,13 +25,13 @@ TIMINGS: dict[str, type[Timing]] = {
 
 def load_timing(definition: Mapping[str, Any]) -> Timing:
     """The timing whose `definition()` this is."""
-    if not isinstance(definition, Mapping) or not all(isinstance(name, str) for name in definition):
+    if not isinstance(definition, Mapping) or not all(map(isinstance, definition, repeat(str))):
         raise invalid("timing", definition, "is not a definition. Give an object with a kind and that kind's fields.")
     fields = dict(definition)
     kind = fields.pop("kind", None)
     if not isinstance(kind, str) or kind not in TIMINGS:
         raise invalid("kind", kind, f"is not a timing. Use {words.join(TIMINGS, 'or')}.")
-    if winter := WINTER_ZONES.get(str(fields.get("timezone")).casefold()):
+    if "timezone" in fields and (winter := WINTER_ZONES.get(str(fields["timezone"]).casefold())):
         # What is refused as input must still load as it was stored.
         fields["timezone"] = winter[1]
     if kind == Cron.kind:

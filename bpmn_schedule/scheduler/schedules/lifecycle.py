@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from copy import copy
 from datetime import datetime
 from functools import partial
 
 from blinker import Signal
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import InvalidState, UnknownCalendar
 from bpmn_schedule.model.due import plan
@@ -36,7 +36,8 @@ def view(unit: Unit, record: ScheduleRecord, *, changed: bool = False, timing: T
             if (timing := timing or stored_timing(record.timing)).is_deadline:
                 stopped_at = record.paused_at if timing.on_pause else None
                 left = unit.series_of(record).left(record.position, stopped_at or unit.now)
-    return Schedule(copy(record), unit.runtime.codec, False, bool(unit.unfinished([record])), left, changed)
+    unfinished = record.state == ScheduleState.COMPLETED and bool(unit.unfinished([record]))
+    return Schedule(replace(record), unit.runtime.codec, False, unfinished, left, changed)
 
 
 def explain(unit: Unit, record: ScheduleRecord) -> str | None:
@@ -76,7 +77,7 @@ def record_due(unit: UnitOfWork, record: ScheduleRecord) -> None:
     """Record the times that are already due, so that changing the schedule now loses none of them."""
     while record.due is not None and record.due <= unit.tx.now:
         unit.flush()
-        before = copy(record)
+        before = replace(record)
         recorder = Recorder(unit.runtime, unit.tx, [record])
         recorder.record_due()
         recorder.write()

@@ -1,9 +1,10 @@
 """Changing a schedule's definition, and what that does to its firings."""
 
 from contextlib import suppress
-from copy import copy
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from bpmn_schedule.errors import InvalidSchedule, InvalidState
 from bpmn_schedule.model import lanes
@@ -11,6 +12,7 @@ from bpmn_schedule.model.action import BUSINESS_KEY, EVENT, START, TASK, StartPr
 from bpmn_schedule.model.changes import replaced, require_version, version_of
 from bpmn_schedule.model.due import DueTime, plan
 from bpmn_schedule.model.instance import OPEN
+from bpmn_schedule.model.names import read_optional_name
 from bpmn_schedule.model.policy import POLICY_FIELDS, Policy, change_policy, default_policy, load_policy
 from bpmn_schedule.model.reschedule import retime, take_timing
 from bpmn_schedule.model.schedule import ONE_OFF, Schedule, ScheduleRecord, ScheduleState, stored_timing
@@ -65,36 +67,15 @@ def reschedule(
         return lifecycle.view(unit, record, changed=record.state == ScheduleState.CANCELLED)
 
     data_field = DATA_FIELDS.get(record.kind, "")
-    refuse_unknown(fields, (*timing.fields, *LABELS, *POLICY_FIELDS, *filter(None, [data_field])))
     changes = {name: value for name, value in fields.items() if name in timing.fields}
+    if len(changes) < len(fields):
+        refuse_unknown(fields, (*timing.fields, *LABELS, *POLICY_FIELDS, *filter(None, [data_field])))
     if given is None and timing.kind == "simple" and changes.get("start_time") and not timing.start_time:
         # That offset counted from creation, and the new start takes its place.
         changes.setdefault("start_offset", None)
     timing = timing.replace(**changes) if changes else timing
     restart = _starts_from_now(record, timing, changes, whole=given is not None and changes == fields)
-    codec = unit.runtime.codec
-    if data_field not in fields:
-        # Unreadable data must be replaced, or the schedule would only break again.
-        codec.decode(record.data)
-    labels = {name: fields.get(name, getattr(record, name)) for name in LABELS}
-    action = build_action(record.kind, record.target, record.recipient, fields.get(data_field))
-    if isinstance(action, StartProcess) and action.key is None and BUSINESS_KEY in (record.data or ""):
-        # New inputs leave the key as it is, unless they replace data that cannot be read.
-        with suppress(InvalidState):
-            action.key = codec.decode(record.data).get(BUSINESS_KEY)
-    spec = ScheduleSpec(codec, caller, timing, action, labels)
-    if data_field not in fields:
-        # This process may not know the data's classes, and would write it back without them.
-        spec.data = record.data
-    policy = {name: fields[name] for name in POLICY_FIELDS if name in fields}
-    try:
-        load_policy(record.policy)
-        spec.policy = change_policy(record.policy, record.kind, policy) if policy else record.policy
-    except InvalidState:
-        if not policy:
-            raise
-        # The stored options are unreadable, so those not given return to their defaults.
-        spec.policy = change_policy(default_policy(record.kind), record.kind, policy)
+    spec = _spec_after(unit, record, timing, fields, caller)
     differences = differences_from(record, spec)
     if changed := bool(restart or differences or record.error or class_tags(spec.data) != class_tags(record.data)):
         names = ["timing"] * (given is not None and (not fields or "timing" in differences)) + list(fields)
@@ -103,6 +84,36 @@ def reschedule(
         # Firings that were waiting at an earlier repair kept the bad value, and may have failed since.
         unit.store(lambda work: firings.share_data_with_failed(work.tx, record.id, record.target))
     return lifecycle.view(unit, record, changed=changed, timing=timing if changed else None)
+
+
+def _spec_after(
+    unit: Unit, record: ScheduleRecord, timing: Timing, fields: dict[str, Any], caller: Caller
+) -> ScheduleSpec:
+    """The schedule as it is to be: with this timing and these fields, and otherwise as it is."""
+    codec, data_field = unit.runtime.codec, DATA_FIELDS.get(record.kind, "")
+    action = build_action(record.kind, record.target, record.recipient, fields.get(data_field))
+    if isinstance(action, StartProcess) and action.key is None and BUSINESS_KEY in (record.data or ""):
+        # New inputs leave the key as it is, unless they replace data that cannot be read.
+        with suppress(InvalidState):
+            action.key = codec.decode(record.data).get(BUSINESS_KEY)
+    spec = ScheduleSpec(codec, caller, timing, action)
+    spec.name, spec.linked_resource, spec.policy = record.name, record.linked_resource, record.policy
+    if data_field not in fields:
+        # Data that cannot be read must be replaced. What can is kept as stored: its classes may be unknown here.
+        codec.decode(record.data)
+        spec.data = record.data
+    for name in fields.keys() & LABELS:
+        setattr(spec, name, read_optional_name(fields[name], name))
+    if fields.keys().isdisjoint(POLICY_FIELDS):
+        load_policy(record.policy)
+        return spec
+    policy = {name: fields[name] for name in POLICY_FIELDS if name in fields}
+    try:
+        spec.policy = change_policy(record.policy, record.kind, policy)
+    except InvalidState:
+        # The stored options are unreadable, so those not given return to their defaults.
+        spec.policy = change_policy(default_policy(record.kind), record.kind, policy)
+    return spec
 
 
 def _starts_from_now(record: ScheduleRecord, timing: Timing, changes: dict[str, Any], *, whole: bool) -> bool:
@@ -122,9 +133,10 @@ def _starts_from_now(record: ScheduleRecord, timing: Timing, changes: dict[str, 
 
 
 def _readable_timing(record: ScheduleRecord) -> Timing | None:
-    with suppress(InvalidState):
+    try:
         return stored_timing(record.timing)
-    return None
+    except InvalidState:
+        return None
 
 
 def _parse_in_place_of(old: Timing | None, text: str | bytes, fields: dict[str, Any]) -> Timing | None:
@@ -192,7 +204,7 @@ def redefine(
 
 
 def _retime(unit: Unit, record: ScheduleRecord, old: Timing | None, new: Timing, *, restart: bool) -> None:
-    series, as_found, moved = series_for(unit, new), copy(record), copy(record)
+    series, as_found, moved = series_for(unit, new), replace(record), replace(record)
     # Whatever is wrong with the new timing shows here, before anything has changed.
     if retime(moved, old, new, series, unit.now, restart=restart) and record.shape == ONE_OFF:
         unit.store(partial(waiting.withdraw_all, record=record))

@@ -1,6 +1,7 @@
 """A cron expression among what is pasted with it: a zone, comments, or the wrapper of AWS or of a YAML file."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from bpmn_schedule.timing.values import unquote
@@ -28,6 +29,7 @@ def is_pasted_cron(text: str) -> bool:
     return bool(_KEY.match(line) or _START.match(line))
 
 
+@lru_cache(maxsize=4096)
 def unwrap(text: str) -> PastedCron:
     line = without_comments(text)
     if key := _KEY.match(line):
