@@ -49,6 +49,10 @@ class Session:
     def __enter__(self) -> Self:
         # A failed step is reported by the command itself, without the log's traceback.
         self._log_to(logging.NullHandler())
+        # But only the log says that a diagram gave another result than its modeler's engine would.
+        differences = LogLines(tracebacks=False)
+        differences.addFilter(lambda _: not _is_log_shown())
+        self._log_to(differences, _log.getChild("differences"))
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
@@ -61,16 +65,16 @@ class Session:
 
     def show_log(self, *, tracebacks: bool) -> None:
         """Unless the user's application has set up logging itself."""
-        if not logging.getLogger().handlers and not any(isinstance(each, LogLines) for each in _log.handlers):
+        if not _is_log_shown():
             self._log_to(LogLines(tracebacks=tracebacks))
             # What a diagram's scripts print is logged as INFO, which is hidden by default.
             printed = _log.getChild("scripts")
             self._exit.callback(printed.setLevel, printed.level)
             printed.setLevel(printed.level or logging.INFO)
 
-    def _log_to(self, handler: logging.Handler) -> None:
-        _log.addHandler(handler)
-        self._exit.callback(_log.removeHandler, handler)
+    def _log_to(self, handler: logging.Handler, log: logging.Logger = _log) -> None:
+        log.addHandler(handler)
+        self._exit.callback(log.removeHandler, handler)
 
     @cached_property
     def user(self) -> str:
@@ -162,3 +166,7 @@ def _place(url: "URL") -> tuple[object, ...]:
     if url.get_backend_name() == "sqlite":
         return (Path(url.database or "").resolve(),)
     return url.host, url.port, url.database
+
+
+def _is_log_shown() -> bool:
+    return bool(logging.getLogger().handlers) or any(isinstance(each, LogLines) for each in _log.handlers)

@@ -1,10 +1,12 @@
 """Diagrams, instances and the user's own application from the command line."""
 
 import json
+import logging
 from pathlib import Path
 
 import pytest
 
+from tests.bpmn.camunda import drawing
 from tests.support.bpmn import catch, diagram, end, process, script, service, signal, start, user_task
 
 PROCESSES = Path(__file__).parents[2] / "processes"
@@ -159,6 +161,13 @@ def test_simulate_finds_the_scenario_beside_the_diagram(cli, write):
     assert "never pays" not in cli("simulate", "new", "--until", "day 9")
     write("new/other.scenario.yaml", "until: day 1")
     assert "other.scenario.yaml and " in cli.error("simulate", "new")
+
+
+def test_simulate_shows_where_a_value_differs_from_camundas(cli, write, monkeypatch):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    steps = drawing.script8("n", "=1.25"), drawing.script8("wait", '=@"P9D" * n')
+    write("p.bpmn", drawing.diagram(drawing.process(*steps)).decode())
+    assert cli.run("simulate", "p.bpmn", "--start", "p", "--until", "PT1M")[2].count("keeps the fraction") == 1
 
 
 def test_a_simulation_with_problems_exits_with_1(cli, write):

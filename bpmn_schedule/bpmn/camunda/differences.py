@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bpmn_schedule.bpmn.camunda.document import CAMUNDA, ZEEBE, Document, tag_of, text_of
+from bpmn_schedule.bpmn.camunda.scope_differences import is_schedule_job, job_type, report_scopes
 from bpmn_schedule.bpmn.expressions.errors import InvalidExpression
-from bpmn_schedule.bpmn.expressions.feel.differences import differences
+from bpmn_schedule.bpmn.expressions.feel.differences import AS_TEXT, differences, gives_time
 from bpmn_schedule.bpmn.xml import BPMN, Element
 from bpmn_schedule.errors import quote
+
+_FROM_OUTSIDE = [f"{BPMN}{kind}EventDefinition" for kind in ("timer", "message", "signal", "conditional")]
+_SETTING = (f"{ZEEBE}input", f"{ZEEBE}output", f"{ZEEBE}script", f"{CAMUNDA}script", f"{BPMN}scriptTask")
 
 
 def report_differences(document: Document, process: Element) -> None:
@@ -17,7 +21,10 @@ def report_differences(document: Document, process: Element) -> None:
             with suppress(InvalidExpression):  # The translation refuses it.
                 for problem, fix in differences(source):
                     document.report("warning", node, f"{quote(source)} {problem}", fix)
-        _on_result_variable(document, node)
+                _on_time_as_text(document, node, source)
+    report_scopes(document, process)
+    _on_ignored_drawings(document, process)
+    (_on_own_engine if document.own_engine else _on_spiffworkflow)(document, process)
     _on_start_listeners(document, process)
     _on_messages(document, process)
     for loop in process.iterfind(f".//{BPMN}multiInstanceLoopCharacteristics[@{CAMUNDA}elementVariable]"):
@@ -33,17 +40,45 @@ def _feel_in(document: Document, node: Element) -> Iterator[str]:
         yield text_of(node if script is None else script)
 
 
-def _on_result_variable(document: Document, node: Element) -> None:
-    header = f"{BPMN}extensionElements/{ZEEBE}taskHeaders/*[@key='resultVariable']"
-    names = {node.get(f"{CAMUNDA}resultVariable"), *(each.get("value") for each in node.iterfind(header))}
-    names |= {each.get("resultVariable") for each in node.iterfind(f"{BPMN}extensionElements/*")}
-    for mapping in node.iterfind(f"{BPMN}extensionElements/*/*"):
-        name = mapping.get("target") or mapping.get("name")
-        if name and name in names and mapping.tag in (f"{ZEEBE}input", f"{CAMUNDA}inputParameter"):
-            problem = (
-                f"{quote(name)} names both an input and the result. In Camunda the result would end with the task."
-            )
-            document.report("warning", mapping, problem, "Rename one of them.")
+def _on_time_as_text(document: Document, node: Element, source: str) -> None:
+    if node.tag not in _SETTING or not gives_time(source):
+        return
+    name = re.escape(node.get("target", "").partition(".")[0])
+    unconverted = re.compile(rf"(?<![\w.])(?<!date\()(?<!time\()(?<!duration\(){name}\b")
+    if name and any(unconverted.search(each.get("source", "")) for each in node.itersiblings(node.tag)):
+        problem = f"{quote(source)} gives a time, which a later mapping reads as text. In Camunda it is still a time."
+        document.report("warning", node, problem, AS_TEXT[1])
+    elif not any(map(is_schedule_job, node.iterancestors())):
+        document.report("note", node, f"{quote(source)} {AS_TEXT[0]}", AS_TEXT[1])
+
+
+def _on_ignored_drawings(document: Document, process: Element) -> None:
+    for loop in process.iter(f"{BPMN}standardLoopCharacteristics"):
+        problem = "The activity repeats, as BPMN says. Camunda takes no notice of a loop marker."
+        document.report("warning", loop, problem, "Draw the loop with a gateway.")
+    for flow in process.iterfind(f".//{BPMN}conditionExpression/..") if document.version == 8 else ():
+        source = document.elements.get(flow.get("sourceRef"))
+        if source is not None and not tag_of(source).endswith("Gateway"):
+            problem = "The condition counts, as BPMN says. Camunda 8 heeds one only after a gateway."
+            document.report("warning", flow, problem, "Put a gateway before it.")
+
+
+def _on_own_engine(document: Document, process: Element) -> None:
+    for event in process.iter(f"{BPMN}boundaryEvent"):
+        task = document.elements.get(event.get("attachedToRef"))
+        if task is not None and job_type(task) and any(child.tag in _FROM_OUTSIDE for child in event):
+            problem = "The event never fires: a service runs to its end here, where a Camunda job can be interrupted."
+            document.report("warning", event, problem, "Have the service raise BpmnError, and catch that.")
+    for call in process.iter(f"{BPMN}callActivity"):
+        problem = "It calls the version that was current when the instance started. Camunda takes the latest."
+        document.report("note", call, problem, "To give open instances a newer one, move them.")
+
+
+def _on_spiffworkflow(document: Document, process: Element) -> None:
+    for gateway in process.iter(f"{BPMN}parallelGateway", f"{BPMN}inclusiveGateway"):
+        if len(document.outgoing[gateway.get("id")]) > 1:
+            problem = "On SpiffWorkflow's own engine each branch has a copy of the variables. In Camunda they share."
+            document.report("note", gateway, problem, "Read what another branch sets only after their join.")
 
 
 def _on_start_listeners(document: Document, process: Element) -> None:
@@ -65,7 +100,10 @@ def _on_messages(document: Document, process: Element) -> None:
         elif tag_of(event) != "startEvent" or event.getparent() is not process:
             for subscription in () if message is None else message.iter(f"{ZEEBE}subscription"):
                 key = quote(subscription.get("correlationKey", ""))
-                problem = f"A message has no key beside its payload, so one for all is correlated by {key} on that."
+                problem = (
+                    f"A message has no key beside its payload, so one for all is correlated by {key} on that. It "
+                    "reaches every instance that waits with that key. Camunda 8 gives it to one, and can keep it."
+                )
                 document.report("note", use, problem, "Put that field in the payload, or send to one instance.")
 
 

@@ -58,7 +58,7 @@ def translate_event_names(document: Document) -> None:
                     and document.own_engine
                     and node.get("id") not in starting
                 ):
-                    node.set(f"{GENERATED}name", name.text)
+                    node.set(f"{GENERATED}name", (needing("text", name) if document.version == 8 else name).text)
                 else:
                     node.set(attribute, document.constant(text, f"The {tag}'s {attribute}"))
 
@@ -74,7 +74,7 @@ def translate_correlations(document: Document) -> None:
             catches = [user for user in users.get(message.get("id"), []) if _subscribes(user)]
             if document.is_expression(text) and catches:
                 with document.refusing(subscription, message):
-                    key = apply("None if a is None else str(a)", document.value(text, document.scope()))
+                    key = apply("None if a is None else str(a)", needing("key", document.value(text, document.scope())))
                     _correlate(document, message, key.text, catches)
 
 

@@ -124,6 +124,9 @@ class Listeners:
         if on_cancel and (cause := _interrupter(node)) is not None:
             problem = f"Camunda also calls this listener when {quote(cause.get('id'))} interrupts; this host would not."
             raise Untranslatable(problem, "Call the service from a task on each path out.")
+        if event == "end" and is_7 and tag_of(node) in (*_WAITS, *_SCOPES):
+            problem = "Camunda also calls this listener if the instance is cancelled, or its caller interrupted."
+            self._document.report("note", listener, problem, "Here, call the service where you cancel.", node)
         if event == "end" and is_7 and self._document.has_conditions(node):
             problem = "Camunda chooses the outgoing flows before it calls this end listener; this host would not."
             raise Untranslatable(problem, "Make it a start listener of the elements that follow.")

@@ -3,7 +3,7 @@
 from zlib import crc32
 
 from bpmn_schedule.bpmn.camunda.calls import translate_call
-from bpmn_schedule.bpmn.camunda.codegen import OWN_PREFIX, Untranslatable, dict_of, needing, variable_name
+from bpmn_schedule.bpmn.camunda.codegen import NULL, OWN_PREFIX, Untranslatable, dict_of, needing, variable_name
 from bpmn_schedule.bpmn.camunda.decisions import translate_decision
 from bpmn_schedule.bpmn.camunda.document import (
     CAMUNDA,
@@ -174,6 +174,10 @@ def _collect(document: Document, node: Element, loop: Element, results: str, ele
         raise Untranslatable(f"The output element {quote(element)} is no expression.", "Write one, such as =total.")
     is_variable = name.isidentifier()
     if not is_variable:
+        # Camunda gives each item a variable of its own for the start of a path, as it does for a plain name.
+        root, *fields = name.split(".")
+        if all(map(str.isidentifier, (root, *fields))) and root not in (item, *document.locals.get(node, ())):
+            Hooks(document, node).compute("enter", "local", dict_of({variable_name(root): NULL}))
         name = "output_element"
         Hooks(document, node).compute("leave", "nearest", dict_of({name: document.value(element, document.scope())}))
     document.reads.add(variable_name(name))

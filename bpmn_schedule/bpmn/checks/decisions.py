@@ -1,24 +1,33 @@
 """Whether decisions can run for the tasks that call them, and where they would differ from those tasks' own engine."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from bpmn_schedule.bpmn.checks.functions import unknown_calls
 from bpmn_schedule.bpmn.dmn.cells import check_cell
 from bpmn_schedule.bpmn.dmn.model import (
     DECISION,
     DIALECTS,
+    RANKING,
+    Cell,
     Decision,
     DecisionTable,
     Dialect,
     with_requirements,
 )
 from bpmn_schedule.bpmn.dmn.tables import output_name
+from bpmn_schedule.bpmn.expressions.errors import InvalidExpression
+from bpmn_schedule.bpmn.expressions.feel.differences import AS_TEXT, differences, gives_time
 from bpmn_schedule.bpmn.finding import Finding, Severity
 from bpmn_schedule.bpmn.parser.diagram import Diagram, Process
 from bpmn_schedule.bpmn.xml import Refusal
 from bpmn_schedule.errors import quote, suggestion
 
 _ENGINES = {"spiff": "SpiffWorkflow", "camunda7": "Camunda 7", "camunda8": "Camunda 8"}
+_BY_RULES = "Order the rules, and use FIRST or RULE ORDER."
+# Camunda 8 cuts the list of values at each comma, drops the quotes, and sorts the places as text.
+_RANKED_ALIKE = re.compile(r"""\[(\s*("[^",']*"|-?[\d.]+)\s*(,|\]$)){1,10}""")
 
 
 def decision_findings(
@@ -66,6 +75,8 @@ def decision_findings(
 
 
 def _in_dialect(file: str, decision: Decision, dialect: Dialect, trusted: bool) -> Iterator[Finding]:
+    logic = decision.logic
+    results = {logic} if isinstance(logic, Cell) else {cell for rule in logic.rules for cell in rule.outputs}
     for cell in decision.cells():
         try:
             check_cell(cell, dialect, trusted)
@@ -73,9 +84,20 @@ def _in_dialect(file: str, decision: Decision, dialect: Dialect, trusted: bool) 
             yield Finding("error", file, cell.line, decision.id, refusal.problem, refusal.fix)
         if dialect == "spiff":
             yield from unknown_calls(cell.text, "eval", file, cell.line, decision.id, cell.place.capitalize())
-    if isinstance(decision.logic, DecisionTable):
-        for severity, problem, fix in _on_table(decision.logic, dialect):
+        elif cell.text and cell.language != "juel":
+            for severity, problem, fix in _on_feel(cell, is_result=cell in results):
+                yield Finding(severity, file, cell.line, decision.id, f"In {cell.place}, {problem}", fix)
+    if isinstance(logic, DecisionTable):
+        for severity, problem, fix in _on_table(logic, dialect):
             yield Finding(severity, file, decision.line, decision.id, problem, fix)
+
+
+def _on_feel(cell: Cell, *, is_result: bool) -> Iterator[tuple[Severity, str, str]]:
+    with suppress(InvalidExpression):  # It is refused.
+        for problem, fix in differences(cell.text, is_test=cell.is_test):
+            yield "warning", f"{quote(cell.text)} {problem}", fix
+        if is_result and gives_time(cell.text):
+            yield "note", f"{quote(cell.text)} {AS_TEXT[0]}", AS_TEXT[1]
 
 
 def _on_table(table: DecisionTable, dialect: Dialect) -> Iterator[tuple[Severity, str, str]]:
@@ -86,8 +108,12 @@ def _on_table(table: DecisionTable, dialect: Dialect) -> Iterator[tuple[Severity
     if dialect == "spiff" and any(name.startswith("_") for name in names):
         yield "error", "An output's name begins with an underscore, which no variable's may.", "Rename it."
     has_default = any(column.default for column in table.outputs)
-    if dialect == "camunda7" and policy in ("PRIORITY", "OUTPUT ORDER"):
-        yield "error", f"{engine} has no hit policy {policy}.", "Order the rules, and use FIRST or RULE ORDER."
+    if dialect == "camunda7" and policy in RANKING:
+        yield "error", f"{engine} has no hit policy {policy}.", _BY_RULES
+    orders = (column.priorities.text for column in table.outputs if column.priorities)
+    if dialect == "camunda8" and policy in RANKING and not all(map(_RANKED_ALIKE.fullmatch, orders)):
+        problem = f"The outputs are ranked as DMN says. {engine} ranks rightly only up to 10 plain texts or numbers."
+        yield "warning", problem, _BY_RULES
     if dialect == "camunda7" and has_default:
         yield "warning", f"A default output has no effect, as in {engine}.", "Add a last rule that always matches."
     if dialect == "spiff" and (has_default or table.aggregation or policy not in ("UNIQUE", "FIRST", "ANY", "COLLECT")):

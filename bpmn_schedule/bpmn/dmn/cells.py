@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from bpmn_schedule.bpmn.dmn.model import Cell, Dialect, InputColumn
+from bpmn_schedule.bpmn.dmn.model import INPUT_VARIABLE, Cell, Dialect, InputColumn
 from bpmn_schedule.bpmn.expressions import feel, juel
 from bpmn_schedule.bpmn.expressions.errors import InvalidExpression
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError, compile_code, names_in, parse
@@ -102,9 +102,14 @@ class Cells:
     def passes(self, test: Cell, value: Any, column: InputColumn) -> bool:
         if self.dialect == "spiff" and (literal := _literal(test.text)):
             return bool(value == literal[0])
-        if self.dialect != "camunda8":
-            self._with_input[_INPUT if self.dialect == "spiff" else column.variable] = value
+        name = {"spiff": _INPUT, "camunda7": column.variable, "camunda8": INPUT_VARIABLE}[self.dialect]
+        self._with_input[name] = value
         outcome = self._evaluate(test, value)
+        # The next column's tests see the process's variable of that name again.
+        if name in self._variables:
+            self._with_input[name] = self._variables[name]
+        else:
+            del self._with_input[name]
         return bool(outcome) if self.dialect == "spiff" else outcome is True
 
     def _evaluate(self, cell: Cell, tested: Any) -> Any:

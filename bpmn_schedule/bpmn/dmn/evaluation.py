@@ -8,6 +8,7 @@ from bpmn_schedule.bpmn.dmn.model import Cell, Decision, DecisionCall, DecisionT
 from bpmn_schedule.bpmn.dmn.tables import Defaults, Row, table_rows
 from bpmn_schedule.bpmn.dmn.types import checked, converted
 from bpmn_schedule.bpmn.expressions.feel import stored
+from bpmn_schedule.bpmn.expressions.notices import warn_once
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError
 from bpmn_schedule.errors import quote
 
@@ -17,12 +18,16 @@ def decide(
 ) -> Any:
     """The decision's result or, for SpiffWorkflow, the variables to set. Raises ScriptError."""
     known, result = dict(variables), None
+    results: dict[str, tuple[str, Any]] = {}
     for decision in with_requirements(call.id, decisions):
+        if call.dialect == "camunda8":
+            # There a decision sees only those that it requires itself.
+            known = {**variables, **dict(results[id] for id in decision.requires)}
         try:
             rows = _rows(decision, Cells(call.dialect, known, evaluator))
             if call.dialect == "camunda8":
                 result = checked(_value(decision, rows), decision.type, "the decision")
-                known[decision.variable or decision.id] = result
+                results[decision.id] = decision.variable or decision.id, result
             else:
                 result = _columns(decision, rows)
                 if call.dialect == "spiff":
@@ -68,14 +73,16 @@ def _nested(outputs: Row, variables: Mapping[str, Any]) -> Row:
         variable, *path = name.split(".")
         for field in reversed(path):
             value = {field: value}
-        changed[variable] = _overlaid(changed.get(variable, variables.get(variable)), value)
+        changed[variable] = _overlaid(changed.get(variable, variables.get(variable)), value, name)
     return changed
 
 
-def _overlaid(old: Any, new: Any) -> Any:
+def _overlaid(old: Any, new: Any, output: str) -> Any:
+    if isinstance(old, list) and isinstance(new, list) and old and old != new:
+        warn_once(f"The output {quote(output)} replaces an earlier list. SpiffWorkflow's own engine would mix the two.")
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return old | {key: _overlaid(old.get(key), value) for key, value in new.items()}
+    return old | {key: _overlaid(old.get(key), value, output) for key, value in new.items()}
 
 
 def _shaped(rows: list[Row], shape: str) -> Any:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 from typing import Literal
 
 Dialect = Literal["spiff", "camunda7", "camunda8"]
 DIALECTS: tuple[Dialect, ...] = ("camunda8", "camunda7", "spiff")
 # No BPMN id has a colon, so decisions and processes share one list of deployments.
 DECISION = "decision:"
+# The name by which a test can read its input in Camunda. In Camunda 7 a column can give it another.
+INPUT_VARIABLE = "cellInput"
 HIT_POLICIES = ("UNIQUE", "FIRST", "ANY", "PRIORITY", "COLLECT", "RULE ORDER", "OUTPUT ORDER")
+RANKING = ("PRIORITY", "OUTPUT ORDER")
 AGGREGATIONS = ("SUM", "MIN", "MAX", "COUNT")
 
 
@@ -29,7 +31,6 @@ class InputColumn:
     expression: Cell
     label: str
     type: str
-    # The name under which Camunda 7 gives the input's value to the column's tests.
     variable: str
 
 
@@ -79,6 +80,8 @@ class Decision:
             return
         yield from (column.expression for column in self.logic.inputs)
         yield from filter(None, (column.default for column in self.logic.outputs))
+        if self.logic.hit_policy in RANKING:
+            yield from filter(None, (column.priorities for column in self.logic.outputs))
         for rule in self.logic.rules:
             yield from (*rule.tests, *rule.outputs)
 
@@ -93,11 +96,13 @@ class DecisionCall:
 
 
 def with_requirements(id: str, decisions: Mapping[str, Decision]) -> list[Decision]:
-    """A decision, after all that it requires. Raises graphlib.CycleError if it requires itself."""
-    needs: dict[str, tuple[str, ...]] = {}
-    pending = [id]
+    """A decision, after all that it requires. Depth first: in Camunda 7 the last output of a name is what counts."""
+    ordered, seen, pending = [], set(), [(id, False)]
     while pending:
-        if (id := pending.pop()) not in needs and id in decisions:
-            needs[id] = decisions[id].requires
-            pending += needs[id]
-    return [decisions[id] for id in TopologicalSorter(needs).static_order() if id in decisions]
+        id, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(decisions[id])
+        elif id in decisions and id not in seen:
+            seen.add(id)
+            pending += [(id, True), *((required, False) for required in reversed(decisions[id].requires))]
+    return ordered

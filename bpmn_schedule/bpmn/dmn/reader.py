@@ -6,6 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from bpmn_schedule.bpmn.dmn.model import (
     AGGREGATIONS,
     HIT_POLICIES,
+    INPUT_VARIABLE,
+    RANKING,
     Cell,
     Decision,
     DecisionTable,
@@ -17,7 +19,7 @@ from bpmn_schedule.bpmn.finding import Finding
 from bpmn_schedule.bpmn.xml import Element, Refusal
 from bpmn_schedule.errors import quote
 
-_INPUT_VARIABLE = "{http://camunda.org/schema/1.0/dmn}inputVariable"
+_INPUT_NAME = "{http://camunda.org/schema/1.0/dmn}inputVariable"
 
 
 def read_decisions(root: Element, file: str, findings: list[Finding]) -> dict[str, Decision]:
@@ -87,7 +89,7 @@ def _table(table: Element, root: Element) -> DecisionTable:
     if aggregation and (aggregation not in AGGREGATIONS or policy != "COLLECT" or len(outputs) > 1):
         fix = f"Use {', '.join(AGGREGATIONS)} with the hit policy COLLECT and one output column."
         raise Refusal(f"The table cannot have the aggregation {quote(aggregation)}.", fix)
-    if policy in ("PRIORITY", "OUTPUT ORDER") and not any(column.priorities for column in outputs):
+    if policy in RANKING and not any(column.priorities for column in outputs):
         raise Refusal(f"The hit policy {policy} has no order to go by.", "List an output's values, highest first.")
     rules = []
     for number, rule in enumerate(table.iterfind("{*}rule"), 1):
@@ -107,7 +109,7 @@ def _table(table: Element, root: Element) -> DecisionTable:
 def _input(column: Element, number: int, root: Element) -> InputColumn:
     expression = column.find("{*}inputExpression")
     cell = _cell(column if expression is None else expression, f"the expression of input {number}", root)
-    return InputColumn(cell, column.get("label", ""), _type(expression), column.get(_INPUT_VARIABLE) or "cellInput")
+    return InputColumn(cell, column.get("label", ""), _type(expression), column.get(_INPUT_NAME) or INPUT_VARIABLE)
 
 
 def _output(column: Element, number: int, root: Element) -> OutputColumn:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache
+from functools import cache, reduce
 from itertools import islice
+from operator import add
 from typing import Any
 
 from bpmn_schedule.bpmn.dmn.cells import Cells
-from bpmn_schedule.bpmn.dmn.model import DecisionTable, OutputColumn, TableRule
+from bpmn_schedule.bpmn.dmn.model import RANKING, DecisionTable, OutputColumn, TableRule
 from bpmn_schedule.bpmn.dmn.types import converted
 from bpmn_schedule.bpmn.expressions.juel import is_number
+from bpmn_schedule.bpmn.expressions.notices import warn_once
 from bpmn_schedule.bpmn.scripts import ScriptError
 from bpmn_schedule.errors import quote
 
@@ -36,7 +38,7 @@ def table_rows(table: DecisionTable, cells: Cells) -> list[Row]:
         return _unmatched(table, cells)
     if policy == "ANY" and any(row != rows[0] for row in rows):
         raise ScriptError(f"The rules {numbers} match with different outputs, which the hit policy ANY forbids.")
-    if policy in ("PRIORITY", "OUTPUT ORDER"):
+    if policy in RANKING:
         rows = _by_priority(table, rows, cells)
     if table.aggregation:
         return _aggregate(table, rows, cells.dialect)
@@ -101,9 +103,11 @@ def _aggregate(table: DecisionTable, rows: list[Row], dialect: str) -> list[Row]
         if not is_number(value):
             raise ScriptError(f"The aggregation {table.aggregation} needs numbers, but a rule gives {quote(value)}.")
     if not values:
-        return []
+        return rows
     if table.aggregation != "SUM":
         return [{name: min(values) if table.aggregation == "MIN" else max(values)}]
     # In decimals, so that 0.1 and 0.2 make 0.3.
     total, kinds = sum(Decimal(str(value)) for value in values), set(map(type, values))
+    if dialect == "camunda7" and float in kinds and float(total) != reduce(add, map(float, values)):
+        warn_once(f"The sum of the output {quote(name)} is exact in decimals, where Camunda 7 has a rounding error.")
     return [{name: total if Decimal in kinds else float(total) if float in kinds else int(total)}]

@@ -5,7 +5,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from bpmn_schedule.bpmn.expressions.feel import stored
+from bpmn_schedule.bpmn.expressions.feel.values import Months
 from bpmn_schedule.bpmn.expressions.juel import is_number
+from bpmn_schedule.bpmn.expressions.notices import warn_once
 from bpmn_schedule.bpmn.scripts import ScriptError
 from bpmn_schedule.errors import quote
 
@@ -49,6 +51,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "time": lambda value: isinstance(value, time),
     "dateTime": lambda value: isinstance(value, datetime),
     "dayTimeDuration": lambda value: isinstance(value, timedelta),
+    "yearMonthDuration": lambda value: isinstance(value, Months),
 }
 
 
@@ -60,9 +63,12 @@ def converted(value: Any, type: str, place: str) -> Any:
     if value is None or type.lower() not in _CONVERSIONS:
         return value
     try:
-        return _CONVERSIONS[type.lower()](value)
+        result = _CONVERSIONS[type.lower()](value)
     except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
         raise _mismatch(value, type, place) from None
+    if isinstance(result, datetime) and isinstance(value, str) and datetime.fromisoformat(value).utcoffset():
+        warn_once(f"In a decision, {place} is text with an offset. It is read in UTC; Camunda 7 ignores the offset.")
+    return result
 
 
 def checked(value: Any, type: str, place: str) -> Any:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from bpmn_schedule.bpmn.engine.tokens import Token
+from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed
+from bpmn_schedule.bpmn.expressions.runtime import as_typed
 from bpmn_schedule.bpmn.graph import Trigger
 from bpmn_schedule.bpmn.parser.program import Program
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError, evaluate
@@ -34,6 +36,16 @@ def remember(token: Token, trigger: Trigger, payload: Any, trusted: bool, *, sen
         scope.notes["correlation"] = known | carried if sent else carried | known
 
 
+def subscribe(token: Token, trigger: Trigger, evaluator: Evaluator) -> None:
+    """Fail on a key that no message could match. Camunda 8 keeps to it, whatever becomes of the variables."""
+    for expression in trigger.from_variables.values():
+        if (value := evaluator.evaluate(expression, token.visible())) is None:
+            problem = "the correlation key is None, so no message can match. Set it first."
+            raise ExpressionFailed(as_typed(expression), problem)
+        if token.node.camunda == 8 and as_typed(expression) != expression:
+            token.notes.setdefault("subscribed", {})[as_typed(expression)] = value
+
+
 def expected(token: Token, trigger: Trigger, evaluator: Evaluator) -> dict[str, Any] | None:
     """What a message must carry to reach this catch, encoded; None if any will do."""
     values: dict[str, Any] = {}
@@ -42,9 +54,11 @@ def expected(token: Token, trigger: Trigger, evaluator: Evaluator) -> dict[str, 
         known = scope.notes.get("correlation", {})
         values = {key: encode(known[key]) for key in trigger.from_payload if key in known} | values
         scope = scope.parent
+    subscribed = token.notes.get("subscribed", {})
     for key, expression in trigger.from_variables.items():
         try:
-            values[key] = encode(evaluator.evaluate(expression, token.visible()))
+            kept = subscribed.get(as_typed(expression))
+            values[key] = encode(evaluator.evaluate(expression, token.visible()) if kept is None else kept)
         except (ScriptError, InvalidData):
             # A boundary or event subprocess may listen before its variable is set. Until then nothing matches.
             values[key] = None

@@ -5,6 +5,7 @@ from typing import Any
 
 from bpmn_schedule.bpmn.engine.events import activation
 from bpmn_schedule.bpmn.engine.tokens import State, Token
+from bpmn_schedule.bpmn.expressions.feel import expression
 from bpmn_schedule.errors import NotFound, quote, suggestion
 
 
@@ -16,6 +17,7 @@ def edit(state: State, values: Mapping[str, Any], removed: Collection[str], at: 
         if name not in known:
             raise NotFound(f"There is no variable {quote(name)}.{suggestion(name, known)}", parameter="remove")
     for name in (*values, *removed):
+        _unsubscribe(state, name)
         for token in chosen if at else _holders(state, name):
             if name in values:
                 token.assign(name, values[name], keep=False)
@@ -25,6 +27,13 @@ def edit(state: State, values: Mapping[str, Any], removed: Collection[str], at: 
                 # The called process did not change it, so it has nothing to hand back.
                 token.notes["given"].pop(name, None)
                 token.notes["given"] |= {name: values[name]} if name in values else {}
+
+
+def _unsubscribe(state: State, name: str) -> None:
+    """A correlation key that was worked out from the variable is worked out again, so that it can be corrected."""
+    for token in state.tokens.values():
+        if keys := token.notes.get("subscribed"):
+            token.notes["subscribed"] = {text: key for text, key in keys.items() if name not in expression(text).names}
 
 
 def _tokens_at(state: State, at: str) -> list[Token]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from bpmn_schedule.bpmn.engine import correlation
 from bpmn_schedule.bpmn.engine.tokens import LEAVING, WAITING, State, Token
+from bpmn_schedule.bpmn.expressions.notices import warn_once
 from bpmn_schedule.bpmn.graph import EventHandler, Trigger
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError
-from bpmn_schedule.errors import ScheduleError
+from bpmn_schedule.errors import ScheduleError, quote
 from bpmn_schedule.model.codec import clone
 from bpmn_schedule.model.names import read_name
 
@@ -79,6 +80,27 @@ def fire(state: State, token: Token, listener: EventHandler, variables: Mapping[
     return moved
 
 
+def catch(state: State, token: Token, listener: EventHandler, details: Any) -> None:
+    """Fire for an error or an escalation, whose details go in a variable."""
+    name = listener.trigger.variable or listener.trigger.kind
+    earlier = token.visible().get(name) if listener.event.camunda else None
+    if earlier is not None and not (isinstance(earlier, dict) and earlier.keys() == {"code", "message", "parameter"}):
+        _warn_of_replacing(listener, name)
+    fire(state, token, listener, {name: details})
+
+
+def _warn_of_replacing(listener: EventHandler, name: str) -> None:
+    warn_once(f"{listener.event.id} replaces the variable {quote(name)} with what it caught. Camunda would not.")
+
+
+def _note_first_payload(root: Token, token: Token, listener: EventHandler) -> None:
+    """Until an instance has had an event, a variable named `payload` is its own."""
+    root.notes["has_payload"] = True
+    start = root.node.nodes.get(root.via or "")
+    if "payload" in token.visible() and not (start and start.triggers):
+        _warn_of_replacing(listener, "payload")
+
+
 def deliver(
     state: State,
     evaluator: Evaluator,
@@ -106,6 +128,8 @@ def deliver(
     waiting = len(state.ready)
     for token, listener in sorted(takers, key=lambda pair: not pair[1].repeats):
         if is_listening(token, listener):
+            if listener.event.camunda and "has_payload" not in state.root.notes:
+                _note_first_payload(state.root, token, listener)
             moved = fire(state, token, listener, {**variables, listener.trigger.variable or "payload": payload})
             if not listener.repeats or listener.handler:
                 correlation.remember(moved, listener.trigger, payload, evaluator.trusted)

@@ -6,8 +6,10 @@ from bpmn_schedule.bpmn.camunda.codegen import is_variable_name
 from bpmn_schedule.bpmn.engine.context import StepFailed
 from bpmn_schedule.bpmn.engine.services import CAUGHT, ServiceCaller, fail_after_save
 from bpmn_schedule.bpmn.engine.tokens import State, Token
+from bpmn_schedule.bpmn.expressions.notices import warn_once
 from bpmn_schedule.bpmn.graph import HOOK_VALUES, Hook, HookTarget
 from bpmn_schedule.bpmn.scripts import Evaluator
+from bpmn_schedule.errors import quote
 from bpmn_schedule.model.codec import InvalidData, clone, dump_data
 
 _TASK_DETAILS = ("assignee", "due", "candidate_users", "candidate_groups")
@@ -37,14 +39,22 @@ def run_hooks(state: State, token: Token, hooks: list[Hook], evaluator: Evaluato
 def set_fields(token: Token, fields: Any, target: HookTarget = "nearest", but: tuple[str, ...] = ()) -> None:
     """Make variables of the fields of a dict. Anything else has none."""
     for name, value in fields.items() if isinstance(fields, dict) else ():
-        if name in but or name == "firing" or not is_variable_name(name):
+        if name in but:
+            continue
+        if name == "firing" or not is_variable_name(name):
+            warn_once(f"At {token.node.id}, the field {quote(name)} cannot name a variable, as it would in Camunda.")
             continue
         if target == "task" and name in _TASK_DETAILS:
             token.notes.setdefault("corrections", {})[name] = clone(value)
         elif target == "local" and token.variables is None:
             token.notes.setdefault("locals", {})[name] = clone(value)
-        elif target == "outer" and name in token.notes.get("locals", ()):
+        elif target == "outer" and name in token.notes.get("locals", ()) and not _keeps_outputs(token):
             del token.notes["locals"][name]
             token.assign(name, value, keep=False)
         else:
             token.assign(name, value, keep=False)
+
+
+def _keeps_outputs(token: Token) -> bool:
+    """In Camunda 8 the outputs of a multi-instance item go to its own variables first."""
+    return token.node.camunda == 8 and token.parent is not None and token.parent.node.kind == "multi"

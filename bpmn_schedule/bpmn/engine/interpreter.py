@@ -7,8 +7,6 @@ from bpmn_schedule.bpmn.engine.context import Context, StepFailed, Thrown
 from bpmn_schedule.bpmn.engine.services import ServiceCaller, is_users
 from bpmn_schedule.bpmn.engine.tokens import ENTERING, GONE, JOINING, LEAVING, THROWING, WAITING, State, Token
 from bpmn_schedule.bpmn.engine.updates import read_first
-from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed
-from bpmn_schedule.bpmn.expressions.runtime import as_typed
 from bpmn_schedule.bpmn.graph import EventHandler, Hook, Trigger
 from bpmn_schedule.bpmn.parser.program import Program
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError
@@ -118,6 +116,8 @@ class Stepper:
         """Begin the node's work. True after a call to one of the user's own services."""
         node, state = token.node, self.state
         state.reach(node.process, token.via if token.via and node.incoming else node.id)
+        if token.parent and "unsubscribed" in token.parent.notes and node.kind != "start" and not node.added_for:
+            self._subscribe_scope(token.parent)
         if node.on_enter:
             if self._run_hooks(token, node.on_enter):
                 return True
@@ -226,14 +226,22 @@ class Stepper:
                 if trigger.kind == "timer" and trigger.constant is None:
                     value = self.evaluator.evaluate(trigger.expression or "", token.visible())
                     token.notes.setdefault("timers", {})[event.id] = timer_text(value, trigger.expression or "")
-                elif event.kind == "catch":
-                    # A catch whose correlation cannot be worked out would wait for ever.
-                    for expression in trigger.from_variables.values():
-                        if self.evaluator.evaluate(expression, token.visible()) is None:
-                            problem = "the correlation key is None, so no message can match. Set it first."
-                            raise ExpressionFailed(as_typed(expression), problem)
+                elif trigger.from_variables and event.camunda == 8 and listener.handler:
+                    token.notes["unsubscribed"] = True
+                elif trigger.from_variables and (event.kind == "catch" or event.camunda == 8):
+                    correlation.subscribe(token, trigger, self.evaluator)
             except ScriptError as error:
                 raise StepFailed(event.id, str(error)) from error.__cause__ or error
+
+    def _subscribe_scope(self, scope: Token) -> None:
+        """Camunda 8 works out the keys of a scope's event subprocesses once its start event has set its variables."""
+        del scope.notes["unsubscribed"]
+        for listener in scope.node.listeners:
+            try:
+                if listener.handler:
+                    correlation.subscribe(scope, listener.trigger, self.evaluator)
+            except ScriptError as error:
+                raise StepFailed(listener.event.id, str(error)) from error.__cause__ or error
 
     def _execute(self, token: Token, script: str) -> None:
         before = token.visible()
@@ -254,7 +262,7 @@ class Stepper:
         if found or kind == "escalation":
             calls.return_early(self.evaluator, token, found[0] if found else None)
         if found:
-            events.fire(self.state, *found, {found[1].trigger.variable or kind: payload})
+            events.catch(self.state, *found, payload)
         return found is not None
 
     def _throw(self, token: Token) -> None:
@@ -271,6 +279,8 @@ class Stepper:
     def _send(self, token: Token, trigger: Trigger) -> None:
         kind, name = trigger.kind, events.event_name(token, trigger, self.evaluator)
         payload = clone(self.evaluator.evaluate(trigger.expression, token.visible())) if trigger.expression else None
+        if kind == "signal" and token.node.camunda == 8:
+            payload = clone(token.notes.get("locals"))  # Its inputs.
         if kind == "signal" or kind == "message":
             self.thrown.append(Thrown(kind, name, payload))
             correlation.remember(token, trigger, payload, self.program.trusted, sent=True)

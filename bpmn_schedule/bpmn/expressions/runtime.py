@@ -5,15 +5,24 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from types import FrameType, ModuleType
 from typing import Any, Literal
 
 from bpmn_schedule.bpmn.expressions import business_time, feel, juel
 from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed, InvalidExpression
+from bpmn_schedule.bpmn.expressions.notices import differs
 from bpmn_schedule.errors import quote
 
 Language = Literal["feel", "juel"]
-Need = Literal["value", "condition", "list", "context"]
+Need = Literal["value", "condition", "list", "context", "text", "key"]
+_NEEDS: dict[Need, tuple[str, Callable[[Any], bool]]] = {
+    "value": ("a value", lambda value: True),
+    "list": ("a list", lambda value: isinstance(value, list | tuple)),
+    "context": ("a context", lambda value: isinstance(value, dict | None)),
+    "text": ("text", lambda value: isinstance(value, str)),
+    "key": ("text or a number", lambda value: not isinstance(value, bool | list | tuple | dict)),
+}
 
 NAME = "camunda_value"
 # Finds the function with nothing added to a host's script environment.
@@ -36,8 +45,11 @@ def camunda_value(language: Language, source: str, local: dict[str, Any] | None 
     if need == "condition":
         return expression.condition(variables, variables.now)
     value = expression.evaluate(variables, variables.now)
-    if need != "value" and not isinstance(value, list | tuple if need == "list" else dict | None):
-        raise ExpressionFailed(source, f"it must give a {need}, but it gave {quote(value)}.")
+    wanted, fits = _NEEDS[need]
+    if not fits(value):
+        raise ExpressionFailed(source, f"it must give {wanted}, but it gave {quote(value)}.")
+    if need == "key" and isinstance(value, float):
+        differs("gives a correlation key with a decimal point. Camunda drops the decimals.")
     return value
 
 
@@ -60,6 +72,7 @@ def without_import(python: str) -> str:
     return python.replace(f"{IMPORTED}(", f"{NAME}(")
 
 
+@lru_cache(maxsize=4096)
 def as_typed(python: str) -> str:
     """The expression that a piece of Python was translated from; any other text as it is."""
     if NAME not in python:

@@ -27,7 +27,7 @@ class Site:
     def start(self, *parts, **variables):
         read = read_diagram(diagram(*parts), "a.bpmn")
         findings = read.findings + restriction_findings(read)
-        assert [each for each in findings if "A message has no key beside its payload" not in each.problem] == []
+        assert [each for each in findings if each.severity != "note"] == []
         return settled(Run.start(Program("p", dict.fromkeys(read.processes, read)), self, variables))
 
 

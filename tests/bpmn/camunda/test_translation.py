@@ -75,7 +75,7 @@ def test_what_has_no_translation_is_named_with_its_element_and_line(task, severi
 
 def test_one_run_shows_every_error():
     findings = findings_for(job8(io8({"a": "=1 +", "b": "=f()"})), extra=flow("task", "task", "approved"))
-    assert [finding.element for finding in findings] == ["task", "task", "task_task"]
+    assert [each.element for each in findings if each.severity == "error"] == ["task", "task", "task_task"]
 
 
 def test_too_many_merges_are_refused():

@@ -5,6 +5,7 @@ import pytest
 from bpmn_schedule.designer import check
 from tests.bpmn.camunda import drawing
 from tests.bpmn.conftest import Instance
+from tests.bpmn.dmn.tables import camunda7, camunda8, cell, dmn, table
 from tests.support.bpmn import (
     catch,
     diagram,
@@ -21,6 +22,8 @@ from tests.support.bpmn import (
     when,
 )
 
+TIMER = "<timerEventDefinition><timeDuration>PT1H</timeDuration></timerEventDefinition>"
+
 
 def said(source, words):
     return [(each.severity, each.element) for each in check(source) if words in each.problem]
@@ -36,6 +39,10 @@ def said(source, words):
         ('@"P1D" * days', "fraction"),
         ("duration(wait) / 2", "fraction"),
         ("x in xs and y", "reads on"),
+        ('x in split(s, ",") or y', "reads on"),
+        ('(now() - @"PT2H").day', "in UTC"),
+        ('duration(wait) / @"PT1H"', "fraction"),
+        ("date and time(date(due))", "in place of text"),
         ("x in (true, 2)", "any value"),
         ('now() + @"P1D" * 2 > date and time(due)', None),
         ('date and time(now(), "Europe/Rome").hour', None),
@@ -43,7 +50,8 @@ def said(source, words):
     ],
 )
 def test_feel(expression, words):
-    findings = check(drawing.diagram(drawing.process(drawing.script8("a", f"={expression}"))))
+    source = drawing.diagram(drawing.process(drawing.script8("a", f"={expression}")))
+    findings = [each for each in check(source) if "ISO 8601 text" not in each.problem]
     assert [(each.severity, each.element, words in each.problem) for each in findings] == [
         ("warning", "set_a", True)
     ] * bool(words)
@@ -149,3 +157,79 @@ def test_a_correlation_key_is_read_on_the_payload():
     message = drawing.node("message", '<zeebe:subscription correlationKey="=invoice"/>', 'name="paid"', name="m")
     source = drawing.diagram(message, drawing.process(drawing.node("receiveTask", attributes='messageRef="m"')))
     assert said(source, "'=invoice'") == [("note", "task")]
+
+
+@pytest.mark.parametrize("calling", [camunda7(), camunda8()], ids=["7", "8"])
+@pytest.mark.parametrize(
+    ("test", "output", "words"),
+    [
+        ("< today()", "1", "in UTC"),
+        ("not(true)", "1", "any value"),
+        ("true", 'string(@"P1D" * x)', "fraction"),
+        ("true", '@"P1D" * 2', "ISO 8601 text"),
+    ],
+)
+def test_feel_in_a_decision(calling, test, output, words):
+    findings = check([drawing.diagram(drawing.process(calling)), dmn(table(["x"], ["r"], (test, output)))])
+    assert [(each.element, words in each.problem) for each in findings] == [("d", True)]
+
+
+@pytest.mark.parametrize(
+    ("values", "found"),
+    [
+        ('"high", "very low", 3', []),
+        ("true, false", ["warning"]),
+        (",".join(map(str, range(11))), ["warning"]),
+        ('"a" "b"', ["error", "warning"]),
+    ],
+)
+def test_priorities_that_camunda_8_ranks_otherwise(values, found):
+    ranked = table(["x"], ["r"], ("", "1"), policy="PRIORITY", extra=cell("outputValues", values))
+    assert sorted(each.severity for each in check([drawing.diagram(drawing.process(camunda8())), dmn(ranked)])) == found
+
+
+@pytest.mark.parametrize(("later", "severity"), [("=due.year", "warning"), ("=date(due).year", "note")])
+def test_a_time_that_a_later_mapping_reads(later, severity):
+    job = drawing.job8(drawing.io8({"due": "=date(text)", "year": later}))
+    assert said(drawing.diagram(drawing.process(job)), "gives a time") == [(severity, "task")]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "later", "found"),
+    [
+        ({}, "=next_time", ["warning"]),
+        ({}, '=order.id + "key"', ["note"]),
+        ({"next_time": "=next_time"}, "=next_time", []),
+    ],
+)
+def test_the_fields_of_a_schedule(outputs, later, found):
+    job = drawing.job8(drawing.io8({"event": "e", "key": "=key"}, outputs), "schedule/SimpleScheduleEvent")
+    source = drawing.diagram(drawing.process(job, drawing.script8("a", later)))
+    assert said(source, "do not become variables") == [(severity, "task") for severity in found]
+
+
+@pytest.mark.parametrize(("definition", "count"), [("<errorEventDefinition/>", 0), (TIMER, 1)])
+def test_a_boundary_event_that_cannot_interrupt_a_service(definition, count):
+    event = drawing.node("boundaryEvent", attributes='attachedToRef="task"', body=definition, name="late")
+    for job in (drawing.job7(), drawing.job8()):
+        assert said(drawing.diagram(drawing.process(job, extra=event)), "never fires") == [("warning", "late")] * count
+
+
+def test_drawings_that_camunda_ignores():
+    loop = '<standardLoopCharacteristics loopMaximum="2"/>'
+    source = drawing.diagram(drawing.process(drawing.job8(body=loop), extra=drawing.flow("task", "p_end", "=x")))
+    source = source.replace(b'id="task_p_end"', b'id="plain"', 1)
+    assert said(source, "as BPMN says") == [("warning", "task"), ("warning", "task_p_end")]
+
+
+def test_what_a_call_does_otherwise():
+    call = drawing.node("callActivity", '<zeebe:calledElement processId="q"/>' + drawing.io8({"total": "=0"}))
+    steps = drawing.node("parallelGateway", name="split"), call, drawing.script8("a", "=total")
+    source = drawing.diagram(drawing.process(*steps), drawing.process(name="q"))
+    assert said(source, "'total' comes back") == [("warning", "task")]
+    assert said(source, "that it changes") == said(source, "takes the latest") == [("note", "task")]
+
+
+def test_an_end_listener_is_not_called_on_a_cancel():
+    listening = drawing.node("userTask", '<camunda:executionListener event="end" class="Log"/>')
+    assert said(drawing.diagram(drawing.process(listening)), "is cancelled") == [("note", "task")]

@@ -156,3 +156,39 @@ def test_a_collected_list_replaces_the_last_one(decided):
 def test_an_error_names_the_cell_and_quotes_its_text(decided):
     with pytest.raises(StepFailed, match=r"Rule 1, input 1, '> limit', failed: there is no variable 'limit'"):
         decided(spiff(), table(["n"], ["a"], ("> limit", "1")), n=1)
+
+
+def test_a_camunda_8_test_reads_its_input_as_cell_input(decided):
+    assert decided(camunda8(), table(["n"], ["r"], ("cellInput > 3", "1")), n=4)["out"] == 1
+
+
+def test_a_camunda_7_input_variable_ends_with_its_column(decided):
+    named = '<input xmlns:c="http://camunda.org/schema/1.0/dmn" c:inputVariable="limit">'
+    rules = table(["a", "b"], ["r"], ("limit = 1", "< limit", "true")).replace("<input>", named, 1)
+    assert decided(camunda7("singleEntry"), rules, a=1, b=5, limit=9)["out"] is True
+
+
+def test_a_camunda_8_decision_sees_only_those_that_it_requires_itself(decided):
+    chain = (
+        literal("[rate, net]", requires=["net"]),
+        literal("rate", id="net", requires=["rate"]),
+        literal("2", id="rate"),
+    )
+    assert decided(camunda8(), *chain, rate=1)["out"] == [1, 2]
+
+
+def test_the_last_required_output_of_a_name_counts_in_camunda_7(decided):
+    first, last = literal("1", "rate", id="a", requires=["c"]), literal("2", "rate", id="b")
+    decisions = literal("rate", "r", requires=["a", "b"]), first, last, literal("0", id="c")
+    assert decided(camunda7("singleEntry"), *decisions)["out"] == 2
+
+
+@pytest.mark.parametrize(("test", "due"), [('"2027-01-31"', date(2027, 1, 31)), ('> @"2027-01-01"', "2027-01-31")])
+def test_a_time_tested_against_text_fails_rather_than_matching_no_rule(decided, test, due):
+    with pytest.raises(StepFailed, match=r"Rule 1, input 1.*Convert text with date"):
+        decided(camunda8(), table(["due"], ["r"], (test, "1")), due=due)
+
+
+def test_a_decision_of_months_is_checked(decided):
+    with pytest.raises(StepFailed, match="its type is yearMonthDuration"):
+        decided(camunda8(), literal('@"P1D"', "term", "yearMonthDuration"))

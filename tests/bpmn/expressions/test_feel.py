@@ -143,6 +143,7 @@ TEXTS = [
         '[string join(["a", null, "b"], ", "), trim(" a "), is blank(" "), string length(uuid())]',
         ["a, b", "a", True, 36],
     ),
+    ('[trim("\xa0a\t"), is blank("\xa0"), is blank("\u2003")]', ["\xa0a", False, True]),
     ('[upper case("a"), lower case("A"), from base64(to base64("é"))]', ["A", "a", "é"]),
     ('[contains(due, "01"), starts with(due, "1"), ends with(due, "1")]', [True, False, True]),
     ('to json({a: [0.1 + 0.2, null], "b\\"": @"P1D"})', '{"a":[0.3,null],"b\\"":"PT24H"}'),
@@ -241,7 +242,8 @@ def test_nothing_huge_is_built(monkeypatch, text, said):
         ("not(odd(?)) or ? = 1", 1, 3),
         ("eu", "IT", "US"),
         ('starts with(?, "A")', "Acme", 1),
-        (">= date(due)", date(2027, 2, 1), "2027-02-01"),
+        (">= date(due)", date(2027, 2, 1), date(2027, 1, 30)),
+        ("not(false)", "text", False),
     ],
 )
 def test_unary_tests(text, matching, other):

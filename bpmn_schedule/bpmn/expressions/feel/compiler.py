@@ -172,8 +172,10 @@ class Compiler:
         step = replace(self, inputs=inputs).step(node)
         if inputs:
             return lambda run, local: answer if isinstance(answer := step(run, local), bool) else None
-        passes = operators.same if node[0] == "constant" else _passes
+        passes = operators.same if node[0] == "constant" and node[1] is not False else _passes
         return lambda run, local: run.attempt(passes, local[INPUT], step(run, local))
+
+    _open_test = _test
 
     def _count(self, first: Node, last: Node) -> Step:
         return self.apply(_numbers_between, first, last)

@@ -13,6 +13,7 @@ from bpmn_schedule.bpmn.expressions.feel.syntax import Node, parse_expression, p
 from bpmn_schedule.bpmn.expressions.feel.text import shown, stored
 from bpmn_schedule.bpmn.expressions.feel.values import Failure, kind_of
 from bpmn_schedule.bpmn.expressions.limits import LimitExceeded, measure, round_counter
+from bpmn_schedule.bpmn.expressions.notices import RUNNING
 
 Clock = Callable[[], datetime]
 Variables = Mapping[str, Any]
@@ -38,6 +39,7 @@ class _Compiled:
     def _run(
         self, variables: Variables, clock: Clock, local: dict[str, Any], finish: Callable[[Evaluation, Any], Any]
     ) -> Any:
+        RUNNING.set(self.source)
         run = Evaluation(variables, clock, (round_counter() if self._loops else _UNCOUNTED).__next__)
         try:
             return finish(run, self._step(run, local))
@@ -74,7 +76,7 @@ class FeelExpression(_Compiled):
 
 class UnaryTests(_Compiled):
     def result(self, value: Any, variables: Variables, clock: Clock) -> bool | None:
-        return self._run(variables, clock, {INPUT: value}, lambda _, answer: answer)  # type: ignore[no-any-return]
+        return self._run(variables, clock, {INPUT: value}, _checked)  # type: ignore[no-any-return]
 
     def matches(self, value: Any, variables: Variables, clock: Clock) -> bool:
         return self.result(value, variables, clock) is True

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -24,6 +24,7 @@ from bpmn_schedule.bpmn.expressions.feel.values import (
     kind_of,
 )
 from bpmn_schedule.bpmn.expressions.limits import check_size, measure
+from bpmn_schedule.bpmn.expressions.notices import differs
 from bpmn_schedule.timing.instants import MICROSECOND
 
 DAYS = ("date", MOMENT, LOCAL_MOMENT)
@@ -31,6 +32,30 @@ COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": oper
 _ON_NUMBERS = {
     "+": DECIMALS.add, "-": DECIMALS.subtract, "*": DECIMALS.multiply, "/": DECIMALS.divide, "**": DECIMALS.power,
 }  # fmt: skip
+
+TWO_ZONES = "takes one instant in two zones for equal, which Camunda does not."
+FRACTION = "keeps the fraction of a duration, which Camunda drops."
+# Camunda keeps a divided duration's milliseconds in 32 bits.
+_LONGEST_QUOTIENT = timedelta(milliseconds=2**31)
+
+
+class _Instant:
+    """A date and time, equal to another at the same instant. It says so if their zones differ."""
+
+    __slots__ = ("position", "zone")
+
+    def __init__(self, moment: datetime) -> None:
+        self.position, self.zone = temporal.position(moment), (moment.utcoffset(), temporal.zone_name(moment))
+
+    def __hash__(self) -> int:
+        return hash(self.position)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Instant) or self.position != other.position:
+            return False
+        if self.zone != other.zone:
+            differs(TWO_ZONES)
+        return True
 
 
 def mismatch(problem: str, *values: Any) -> NoValue:
@@ -54,6 +79,9 @@ def ranks(*values: Any) -> list[Any]:
     for value in values:
         if kind not in ORDERED or kind_of(value) != kind:
             raise mismatch("{} cannot be compared with {}", values[0], value if kind in ORDERED else values[-1])
+    if kind == MOMENT:
+        # Camunda orders equal instants by their zones. Putting them in a set has any such pair noticed.
+        set(map(_Instant, values))
     return [rank(value, kind) for value in values]
 
 
@@ -77,7 +105,9 @@ def _identity(value: Any) -> Hashable:
     if kind == "context":
         return kind, frozenset((key, _identity(item)) for key, item in value.items())
     if kind == TIME:  # Camunda tells 10:00+01:00 from 11:00+02:00, though neither is the earlier.
-        return kind, rank(value, kind), temporal.offset_of(value)
+        return kind, rank(value, kind), temporal.offset_of(value), temporal.zone_name(value)
+    if kind == MOMENT:
+        return kind, _Instant(value)
     return kind, frozenset(value) if isinstance(value, set) else rank(value, kind)
 
 
@@ -128,16 +158,37 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
 def _with_time(symbol: str, left: Any, first: str, right: Any, second: str) -> Any:
     if first in (MONTHS, DURATION):
         if second == first and symbol == "/":
-            return DECIMALS.divide(_units(left), _units(right))
+            return _noting_fraction(DECIMALS.divide(_units(left), _units(right)))
         if (second == first and symbol in ("+", "-")) or (second == "number" and symbol in ("*", "/")):
-            units = int(_ON_NUMBERS[symbol](_units(left), _units(right)))
-            return Months(units) if first == MONTHS else timedelta(microseconds=units)
+            return _combined(symbol, left, right)
     elif first in TEMPORAL and symbol in ("+", "-"):
         if second == DURATION or (second == MONTHS and first in DAYS):
-            return temporal.shift(left, right if symbol == "+" else negate(right))
+            return temporal.shift(left, right if symbol == "+" else _combined("*", right, -1))
         if second == first and symbol == "-":
-            return rank(left, first) - rank(right, second)
+            between = rank(left, first) - rank(right, second)
+            if first == TIME and between.days < 0:
+                differs("gives a negative duration between two times, where Camunda drops the sign.")
+            return between
     return None
+
+
+def _combined(symbol: str, length: Months | timedelta, other: Any) -> Months | timedelta:
+    amount = _noting_fraction(_units(other)) if symbol == "*" else _units(other)
+    units = int(_ON_NUMBERS[symbol](_units(length), amount))
+    if isinstance(length, Months):
+        return Months(units)
+    result = timedelta(microseconds=units)
+    if symbol == "/" and units % 1000:
+        differs(FRACTION)
+    if symbol == "/" and abs(result) >= _LONGEST_QUOTIENT:
+        differs("divides a duration into one of over 24 days, which overflows in Camunda.")
+    return result
+
+
+def _noting_fraction(number: Decimal | int) -> Decimal | int:
+    if number != int(number):
+        differs(FRACTION)
+    return number
 
 
 def _units(value: Any) -> Decimal | int:
@@ -147,7 +198,11 @@ def _units(value: Any) -> Decimal | int:
 
 
 def negate(value: Any) -> Any:
-    return calculate("*", value, -1) if kind_of(value) != "number" else DECIMALS.minus(exact(value))
+    if kind_of(value) == "number":
+        return DECIMALS.minus(exact(value))
+    negative = calculate("*", value, -1)
+    differs("negates a duration, where Camunda gives null.")
+    return negative
 
 
 def _on(kinds: Iterable[str], **parts: Callable[[Any], Any]) -> dict[tuple[str, str], Callable[[Any], Any]]:

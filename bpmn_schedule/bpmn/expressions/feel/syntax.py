@@ -168,7 +168,10 @@ class _Parser:
 
     def membership(self) -> Node:
         if not self.take("("):
-            return ("test", self.comparison())
+            test = self.comparison()
+            # Marked if Camunda's grammar would take what follows for a part of the test.
+            ends_itself = test[0] == "range" or (test[0] == "compare" and test[2] == ("input",))
+            return ("open_test" if self.next.text in ("and", "or") and not ends_itself else "test", test)
         tests = self.tests()
         if self.sees("..") and tests[0] == "test":
             return ("test", self.interval(tests[1], has_start=False))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from dateutil.relativedelta import relativedelta
 
 from bpmn_schedule.bpmn.expressions.feel.values import Failure, Months, NoValue, WrittenDuration
+from bpmn_schedule.bpmn.expressions.notices import differs
 from bpmn_schedule.errors import quote
 from bpmn_schedule.timing.instants import MICROSECOND
 
@@ -18,6 +19,9 @@ _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?"
 _ZONE = r"(?:@([\w/+:-]+)|\[([\w/+:-]+)\])?"
 _MOMENT = re.compile(f"({_DATE}(?:[T ]{_CLOCK})?){_ZONE}", re.ASCII)
 _TIME = re.compile(f"T?({_CLOCK}){_ZONE}", re.ASCII)
+# Among the texts that those two read: a space for the T, an offset with no colon, a zone in brackets with no offset
+# before it, a zone after a bare date, and a time of day that has a zone but no seconds.
+_NOT_CAMUNDAS = re.compile(r" |:.*[+-]\d{4}|^[^Z+]{10}[^Z+-]*\[|^[\d-]{10}@|^T?\d\d:\d\d[Z+@[-]|^T?[\d:.]*\[")
 _MONTHS = re.compile(r"(-?)P(?=.)(?:(-?\d{1,9})Y)?(?:(-?\d{1,9})M)?", re.ASCII)
 _DURATION = re.compile(
     r"(-?)P(?=.)(?:(-?\d{1,9})D)?(?:T(?=.)(?:(-?\d{1,12})H)?(?:(-?\d{1,12})M)?(?:(-?\d{1,15}(?:\.\d{0,9})?)S)?)?",
@@ -27,6 +31,13 @@ _DURATION = re.compile(
 
 def _malformed(text: str, what: str) -> NoValue:
     return NoValue(f"{quote(text)} is not {what}", serious=True)
+
+
+def _note_differences(text: str) -> None:
+    if _NOT_CAMUNDAS.search(text):
+        differs("reads a time in a form for which Camunda gives null.")
+    if re.search(r"\.\d{6}0*[1-9]", text):
+        differs("drops a time's nanoseconds, which Camunda keeps.")
 
 
 def read_zone(name: str) -> tzinfo:
@@ -50,8 +61,16 @@ def read_moment(text: str, what: str = "a date and time") -> datetime:
         moment = datetime.fromisoformat(match[1] if match else "")
     except ValueError:
         raise _malformed(text, what) from None
+    _note_differences(text)
     zone = match and (match[2] or match[3])
     return in_zone(moment, read_zone(zone)) if zone else moment
+
+
+def read_date(text: str) -> date:
+    day = read_moment(text, "a date").date()
+    if not re.fullmatch(_DATE, text):
+        differs("takes the date from the text of a date and time, where Camunda gives null.")
+    return day
 
 
 def read_time(text: str) -> time:
@@ -60,6 +79,7 @@ def read_time(text: str) -> time:
         clock = time.fromisoformat(match[1] if match else "")
     except ValueError:
         raise _malformed(text, "a time") from None
+    _note_differences(text)
     zone = match and (match[2] or match[3])
     return clock.replace(tzinfo=read_zone(zone)) if zone else clock
 
@@ -70,6 +90,7 @@ def read_duration(text: str) -> Months | timedelta:
         return Months(-total if match[1] else total)
     if not (match := _DURATION.fullmatch(text)):
         raise _malformed(text, "a duration in either years and months (P1Y6M) or days and time (P1DT12H)")
+    _note_differences(text)
     days, hours, minutes, seconds = (Decimal(part or 0) for part in match.groups()[1:])
     microseconds = int((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**6)
     duration = WrittenDuration(microseconds=-microseconds if match[1] else microseconds)

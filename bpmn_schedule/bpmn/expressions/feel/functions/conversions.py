@@ -8,9 +8,11 @@ from typing import Any
 
 from bpmn_schedule.bpmn.expressions.feel import temporal
 from bpmn_schedule.bpmn.expressions.feel.functions.registry import builtin
+from bpmn_schedule.bpmn.expressions.feel.operators import FRACTION
 from bpmn_schedule.bpmn.expressions.feel.text import CLOCKS, written
 from bpmn_schedule.bpmn.expressions.feel.values import DURATION, MOMENT, MONTHS, NoValue, kind_of
 from bpmn_schedule.bpmn.expressions.limits import check_digits, measure
+from bpmn_schedule.bpmn.expressions.notices import differs
 from bpmn_schedule.errors import quote
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9})?", re.ASCII)
@@ -18,6 +20,8 @@ _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9})?", re.ASCII)
 
 @builtin("string(from)")
 def _string(value: Any) -> str | None:
+    if isinstance(value, timedelta) and value.microseconds:
+        differs(FRACTION)
     return value if value is None or isinstance(value, str) else written(value)
 
 

@@ -11,17 +11,20 @@ from bpmn_schedule.bpmn.expressions.feel.functions.registry import builtin
 from bpmn_schedule.bpmn.expressions.feel.operators import offset
 from bpmn_schedule.bpmn.expressions.feel.values import Failure, NoValue
 from bpmn_schedule.bpmn.expressions.limits import check_size
+from bpmn_schedule.bpmn.expressions.notices import differs
 from bpmn_schedule.bpmn.expressions.patterns import Match, Pattern
 from bpmn_schedule.errors import quote
 
 _FLAGS = {"s": regex.DOTALL, "m": regex.MULTILINE, "i": regex.IGNORECASE, "x": regex.VERBOSE}
+# Java's two ideas of white space. A no-break space is in neither.
+_TRIMMED = "".join(map(chr, range(0x21)))
+_NOT_BLANK = frozenset("\x85\xa0\u2007\u202f")
 _REFERENCE = re.compile(r"\\(.)|\$(\d)|\$\{(\w+)\}|([$\\])", re.DOTALL)
 
-builtin("string length(string: string)")(len)
 builtin("upper case(string: string)")(str.upper)
 builtin("lower case(string: string)")(str.lower)
-builtin("trim(string: string)")(str.strip)
-builtin("is blank(string: string)")(lambda text: not text.strip())
+builtin("trim(string: string)")(lambda text: text.strip(_TRIMMED))
+builtin("is blank(string: string)")(lambda text: not text.strip() and _NOT_BLANK.isdisjoint(text))
 builtin("contains(string: string, match: string)")(str.__contains__)
 builtin("starts with(string: string, match: string)")(str.startswith)
 builtin("ends with(string: string, match: string)")(str.endswith)
@@ -30,9 +33,16 @@ builtin("substring after(string: string, match: string)")(lambda text, part: tex
 builtin("uuid()")(lambda: str(uuid4()))
 
 
+@builtin("string length(string: string)")
+def _length(text: str) -> int:
+    if not text.isascii() and max(text) > "\uffff":
+        differs("counts an emoji or a rare letter as one character, where Camunda counts two.")
+    return len(text)
+
+
 @builtin("substring(string: string, start position: whole, length?: whole)")
 def _substring(text: str, position: int, length: int | None = None) -> str:
-    start = offset(position, len(text))
+    start = offset(position, _length(text))
     if not 0 <= start <= len(text) or (length or 0) < 0:
         raise Failure(f"substring() reaches outside {quote(text)}")
     return text[start:][:length]

@@ -14,7 +14,7 @@ from bpmn_schedule.timing import MONTHS, WEEKDAYS
 
 _LENGTH = "days and time duration|years and months duration"
 
-builtin("date(from: string)")(lambda text: temporal.read_moment(text, "a date").date())
+builtin("date(from: string)")(temporal.read_date)
 builtin("date and time(from: string)")(temporal.read_moment)
 builtin("date and time(date: moment, time/timezone: string)")(
     lambda moment, zone: temporal.in_zone(moment, temporal.read_zone(zone))

@@ -1,0 +1,24 @@
+"""The log's warning that a value has just come out otherwise than in the modeler's own engine.
+
+It is for the differences that depend on values, which no check at deploy can see.
+"""
+
+import logging
+from contextvars import ContextVar
+from functools import lru_cache
+
+from bpmn_schedule.errors import quote
+
+logger = logging.getLogger("bpmn_schedule.differences")
+# The FEEL expression that is being evaluated.
+RUNNING = ContextVar("expression", default="")
+
+
+@lru_cache(maxsize=4096)
+def warn_once(text: str) -> None:
+    logger.warning("%s", text)
+
+
+def differs(what: str) -> None:
+    """`what` ends a sentence about the running expression."""
+    warn_once(f"The expression {quote(RUNNING.get())} {what}")

@@ -1,0 +1,67 @@
+"""Where Camunda 8's engine decides what BPMN leaves open."""
+
+import pytest
+
+from bpmn_schedule.bpmn.engine.context import StepFailed
+from tests.bpmn.camunda.drawing import flow, io8, job8, node, process, script8
+
+PAID = node("message", '<zeebe:subscription correlationKey="=invoice"/>', 'name="paid"', name="m")
+ON_PAID = '<messageEventDefinition messageRef="m"/>'
+BOUNDARY = node("boundaryEvent", attributes='attachedToRef="task"', body=ON_PAID, name="paid")
+HANDLER = node("subProcess", "", 'triggeredByEvent="true"', node("startEvent", body=ON_PAID, name="paid"), "handler")
+
+
+def each(output="", item="item"):
+    collected = output and f'outputCollection="all" outputElement="{output}"'
+    settings = f'<zeebe:loopCharacteristics inputCollection="=[1, 2]" inputElement="{item}" {collected}/>'
+    return node("multiInstanceLoopCharacteristics", settings, name="each")
+
+
+@pytest.mark.parametrize("catch", [BOUNDARY, HANDLER], ids=["boundary", "event subprocess"])
+@pytest.mark.parametrize(("data", "problem"), [({}, "key is None"), ({"invoice": [1]}, "text or a number")])
+def test_a_key_that_nothing_could_match_fails_the_step(run, catch, data, problem):
+    with pytest.raises(StepFailed, match=f"paid: .*'=invoice'.*{problem}"):
+        run(PAID, process(node("userTask"), extra=catch), **data)
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_a_key_stays_as_it_was_unless_an_operator_corrects_it(run, corrected):
+    instance = run(PAID, process(script8("invoice", "=2"), node("userTask"), extra=HANDLER), invoice=1)
+    instance.run.set_variables({"invoice": 3} if corrected else {"other": 3})
+    assert [instance.send("paid", {"invoice": n}) for n in (2, 1, 3)] == [False, not corrected, corrected]
+
+
+def test_an_event_subprocess_subscribes_after_the_start_event(run):
+    start = node("startEvent", io8((), {"invoice": "=order.invoice"}), name="p_start")
+    drawn = process(node("userTask"), extra=HANDLER).replace('<startEvent id="p_start"/>', start)
+    assert run(PAID, drawn, order={"invoice": 7}, invoice=1).send("paid", {"invoice": 7})
+
+
+def test_a_name_must_be_text(run):
+    with pytest.raises(StepFailed, match="must give text, but it gave 25"):
+        run('<message id="m" name="=kind"/>', process(node("receiveTask", attributes='messageRef="m"')), kind=25)
+
+
+def test_a_signal_carries_the_inputs_of_its_throw(run):
+    signal = '<signalEventDefinition signalRef="s"/>'
+    throw = node("intermediateThrowEvent", io8({"month": "=n + 1"}), body=signal)
+    instance = run('<signal id="s" name="closed"/>', process(throw), n=2)
+    assert [(thrown.name, thrown.payload) for thrown in instance.thrown] == [("closed", {"month": 3})]
+
+
+@pytest.mark.parametrize("outputs", [{}, {"quote": "=quote"}])
+def test_items_do_not_share_the_variable_that_a_path_collects_from(run, outputs):
+    asking = node("userTask", name="ask") + node("userTask", name="confirm") + flow("ask", "confirm")
+    instance = run(process(node("subProcess", io8((), outputs), body=each("=quote.total") + asking)), quote="mine")
+    for total in (10, 20):
+        instance.complete("ask", quote={"total": total})
+    for _ in range(2):
+        instance.complete("confirm")
+    assert (instance.run.data["all"], instance.run.data["quote"]) == ([10, 20], "mine")
+
+
+def test_a_call_that_passes_no_variables_still_passes_its_item(run):
+    call = node("callActivity", '<zeebe:calledElement processId="q" propagateAllParentVariables="false"/>', body=each())
+    instance = run(process(call), process(job8(name="job"), name="q"), secret=1)
+    assert [call.data for call in instance.calls] == [{"item": 1}, {"item": 2}]
+    assert "item" not in instance.run.data
