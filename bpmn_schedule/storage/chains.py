@@ -19,6 +19,7 @@ _CHAIN = _FIRST.union_all(
     )
 )
 _BEHIND = select(_CHAIN.c.id)
+_FOLLOWED = select(firing.c.schedule_id).where(Among(firing.c.blocker, "ids"))
 
 
 def _wanted(id: ColumnElement[str]) -> Select[str | None]:
@@ -33,7 +34,12 @@ _WANTED, _WANTED_ALONE = _wanted(bindparam("id")), _wanted(literal_column("$1"))
 
 def behind(tx: Transaction, ids: Collection[str], most: int) -> list[str]:
     """The ids of up to so many firings behind each of these."""
-    return list(tx.execute(_BEHIND, {"ids": ids, "most": most}).scalars())
+    return [id for (id,) in tx.rows(_BEHIND, {"ids": ids, "most": most})]
+
+
+def with_followers(tx: Transaction, ids: Collection[str]) -> set[str]:
+    """The schedules of those of these firings that have another behind them."""
+    return {id for (id,) in tx.rows(_FOLLOWED, {"ids": ids})} if ids else set()
 
 
 def is_wanted(tx: Transaction, id: str, token: str | None) -> bool:

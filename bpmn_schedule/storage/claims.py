@@ -92,7 +92,7 @@ class _LaneQuery:
             return ()
         statement = self._other_heads if allowance.excluded else self._heads
         parameters = {"lane": lane, "now": tx.now, "most": most, "excluded": allowance.excluded, **given}
-        rows = allowance.admit(tx.tuples(statement, parameters) if raw else tx.execute(statement, parameters).all())
+        rows = allowance.admit(tx.tuples(statement, parameters) if raw else tx.rows(statement, parameters))
         if max(map(_SIZE, rows), default=0) <= _SMALL:
             return map(_FIELDS, rows)
         ids = [_ID(row) for row in rows if _SIZE(row) > _SMALL]

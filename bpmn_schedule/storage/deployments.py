@@ -41,8 +41,8 @@ def versions(tx: Transaction, process: str | None = None) -> list[DeploymentReco
 def current(tx: Transaction, processes: Collection[str] | None = None) -> dict[str, int]:
     if isinstance(tx, Autocommit) and processes and len(processes) == 1:
         return dict(tx.read_rows(sql_of(_CURRENT_OF_ONE, tx.schema), processes))
-    rows = tx.execute(_CURRENT) if processes is None else tx.execute(_CURRENT_OF, {"processes": processes})
-    return {row.process: row.version for row in rows}
+    rows = tx.rows(_CURRENT, {}) if processes is None else tx.rows(_CURRENT_OF, {"processes": processes})
+    return dict(map(tuple, rows))
 
 
 def source(tx: Transaction, process: str, version: int) -> tuple[str, str, bytes] | None:

@@ -81,7 +81,7 @@ _EXTEND_SKIP = (
 
 
 def _records(tx: Transaction, statement: Executable, parameters: Mapping[str, Any]) -> list[FiringRecord]:
-    return list(starmap(FiringRecord, tx.execute(statement, parameters).all()))
+    return list(starmap(FiringRecord, tx.rows(statement, parameters)))
 
 
 def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> list[FiringRecord]:
@@ -116,7 +116,7 @@ def lock_unfinished(tx: Transaction, ids: Collection[str]) -> list[FiringRecord]
 
 def lock_held(tx: Transaction, ids: Collection[str], token: str) -> set[str]:
     """The fence: which of these firings are still running under this lease."""
-    return set(tx.execute(_HELD, {"ids": ids, "token": token}).scalars().all())
+    return {id for (id,) in tx.rows(_HELD, {"ids": ids, "token": token})}
 
 
 def finish_held(tx: Transaction, ids: Collection[str], token: str) -> Collection[str]:
@@ -140,7 +140,7 @@ def relink_followers(tx: Transaction, leaving: FiringRecord) -> None:
 
 def return_to_lane(tx: Transaction, ids: Collection[str]) -> None:
     if ids:
-        tx.execute(_RETURN_TO_LANE, {"ids": ids})
+        tx.write(_RETURN_TO_LANE, {"ids": ids})
 
 
 def lock_waiting(tx: Transaction, schedule_id: str) -> list[FiringRecord]:
@@ -201,13 +201,15 @@ def occurrences_taken(
 
 
 def lock_undelivered(tx: Transaction, subscriber: str, event: str) -> list[FiringRecord]:
-    mine = firing.c.kind == SUBSCRIBER, firing.c.recipient == subscriber, firing.c.target == event
-    return _records(tx, SELECT.where(_WAITING_OR_FAILED, *mine).with_for_update(), {})
+    return _lock_where(tx, firing.c.kind == SUBSCRIBER, firing.c.recipient == subscriber, firing.c.target == event)
 
 
 def lock_failed_for(tx: Transaction, instance_id: str) -> list[FiringRecord]:
-    troubled = _WAITING_OR_FAILED, firing.c.failures > 0, firing.c.kind != START
-    return _records(tx, SELECT.where(firing.c.instance_id == instance_id, *troubled).with_for_update(), {})
+    return _lock_where(tx, firing.c.instance_id == instance_id, firing.c.failures > 0, firing.c.kind != START)
+
+
+def _lock_where(tx: Transaction, *conditions: ColumnElement[bool]) -> list[FiringRecord]:
+    return list(starmap(FiringRecord, tx.execute(SELECT.where(_WAITING_OR_FAILED, *conditions).with_for_update())))
 
 
 def keep_data(tx: Transaction, schedule_id: str, data: str | None) -> None:

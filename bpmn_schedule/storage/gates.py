@@ -5,7 +5,7 @@ from itertools import starmap
 from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, func, literal_column, select
 
 from bpmn_schedule.model.firing import FiringState
 from bpmn_schedule.model.ids import new_id
@@ -46,7 +46,8 @@ _USED = gate.update().where(gate.c.route == _ROUTE).values(used_at=bindparam("no
 _RULES = select(*(rule.c[name] for name in LimitRule._fields)).order_by(rule.c.route, rule.c.kind, rule.c.scope)
 _SOME_RULES = _RULES.where(rule.c.route == _ROUTE, Among(rule.c.scope, "scopes"))
 _STATE = select(firing.c.state).where(firing.c.id == slot.c.id).scalar_subquery()
-IS_FREED: Final = func.coalesce(_STATE, "") != FiringState.RUNNING.value
+# Without parameters, for which PostgreSQL would plan the whole poll anew each time.
+IS_FREED: Final = func.coalesce(_STATE, literal_column("''")) != literal_column(f"'{FiringState.RUNNING}'")
 _SLOTS = select(slot.c.id, slot.c.route, slot.c.value, slot.c.time, IS_FREED).where(slot.c.route == _ROUTE)
 _HOLDS_VALUE = instance.c.slot == _ROUTE, Among(instance.c.limit_value, "values")
 _OPEN = select(instance.c.limit_value, func.count()).where(*_HOLDS_VALUE).group_by(instance.c.limit_value)
@@ -66,13 +67,12 @@ def fetch(tx: Transaction, routes: Collection[str] | None = None) -> dict[str, G
     if routes is None and isinstance(tx, Autocommit):
         rows = tx.read_rows(sql_of(_GATES, tx.schema), ())
     else:
-        rows = tx.execute(_GATES) if routes is None else tx.execute(_SOME_GATES, {"routes": routes})
+        rows = tx.execute(_GATES) if routes is None else tx.rows(_SOME_GATES, {"routes": routes})
     return {row[0]: GateRecord(*row) for row in rows}
 
 
 def lock(tx: Transaction, route: str, *, wait: bool) -> GateRecord | None:
-    row = tx.execute(_LOCKED[not wait], {"routes": [route]}).first()
-    return GateRecord(*row) if row else None
+    return next(starmap(GateRecord, tx.rows(_LOCKED[not wait], {"routes": [route]})), None)
 
 
 def lock_or_add(tx: Transaction, route: str) -> GateRecord:
@@ -92,7 +92,7 @@ def remove(tx: Transaction, route: str) -> None:
 
 
 def note_use(tx: Transaction, route: str, time: int) -> None:
-    tx.execute(_USED, {"of": route, "now": time})
+    tx.write(_USED, {"of": route, "now": time})
 
 
 def rules(tx: Transaction, route: str, scopes: Collection[str]) -> list[LimitRule]:
@@ -120,7 +120,7 @@ def remove_rule(tx: Transaction, route: str, kind: str, scope: str) -> bool:
 def slots(tx: Transaction, route: str) -> tuple[list[SlotRecord], list[SlotRecord]]:
     """Those of running tasks, and those that have been freed."""
     found: tuple[list[SlotRecord], list[SlotRecord]] = [], []
-    for *fields, freed in tx.execute(_SLOTS, {"of": route}):
+    for *fields, freed in tx.rows(_SLOTS, {"of": route}):
         found[bool(freed)].append(SlotRecord(*fields))
     return found
 
@@ -169,7 +169,7 @@ def admit(tx: Transaction, route: str, admitted: Sequence[tuple[str, int]]) -> N
         values, times = zip(*admitted, strict=True)
         ids = [new_id(tx.now) for _ in admitted]
         insert_rows(tx, admission, {"id": ids, "route": [route] * len(ids), "value": values, "time": times})
-        tx.execute(_FORGET, {"of": route, "until": tx.now - _KEPT_LONGER})
+        tx.write(_FORGET, {"of": route, "until": tx.now - _KEPT_LONGER})
 
 
 def count_admitted(

@@ -67,12 +67,12 @@ class LimitRow(NamedTuple):
 
 
 def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> dict[str, InstanceRecord]:
-    rows = tx.execute(_BY_ID_LOCKED if lock else _BY_ID, {"ids": ids}).all() if ids else ()
+    rows = tx.rows(_BY_ID_LOCKED if lock else _BY_ID, {"ids": ids}) if ids else ()
     return {record.id: record for record in starmap(InstanceRecord, rows)}
 
 
 def lock_if_free(tx: Transaction, ids: Collection[str]) -> dict[str, InstanceRecord]:
-    return {record.id: record for record in starmap(InstanceRecord, tx.execute(_BY_ID_IF_FREE, {"ids": ids}).all())}
+    return {record.id: record for record in starmap(InstanceRecord, tx.rows(_BY_ID_IF_FREE, {"ids": ids}))}
 
 
 def lock_open_started_by(tx: Transaction, firing_ids: Collection[str]) -> set[str]:
@@ -101,7 +101,7 @@ def save_waits(tx: Transaction, changes: Sequence[tuple[InstanceRecord, str | No
             stale += [record.id] if old else []
             rows += [(event, record.id, correlation) for event, correlation in new.items()]
     if stale:
-        tx.execute(_FORGET_WAITS, {"ids": stale})
+        tx.write(_FORGET_WAITS, {"ids": stale})
     insert_rows(tx, wait, dict(zip(("event", "instance_id", "correlation"), zip(*rows, strict=True), strict=False)))
 
 
@@ -129,7 +129,7 @@ def idle_slot_holders(tx: Transaction, schedule_ids: Collection[str]) -> list[st
 
 
 def starting_schedules(tx: Transaction) -> set[str]:
-    return set(tx.execute(_STARTING_SCHEDULES).scalars())
+    return {id for (id,) in tx.rows(_STARTING_SCHEDULES, {})}
 
 
 def count_open(tx: Transaction, processes: Collection[str]) -> dict[str, int]:
@@ -173,14 +173,14 @@ def limits(tx: Transaction, processes: Collection[str] | None = None) -> dict[st
 
 
 def limit_rows(tx: Transaction, processes: Collection[str] | None) -> dict[str, LimitRow]:
-    rows = tx.execute(_LIMITS) if processes is None else tx.execute(_SOME_LIMITS, {"processes": processes})
+    rows = tx.execute(_LIMITS) if processes is None else tx.rows(_SOME_LIMITS, {"processes": processes})
     return {process: LimitRow(*row) for process, *row in rows}
 
 
 def lock_limits(
     tx: Transaction, processes: Collection[str], *, shared: bool = False, skip: bool = False
 ) -> dict[str, LimitRow]:
-    rows = tx.execute(_LIMITS_LOCKED[shared, skip], {"processes": processes})
+    rows = tx.rows(_LIMITS_LOCKED[shared, skip], {"processes": processes})
     return {process: LimitRow(*row) for process, *row in rows}
 
 

@@ -108,17 +108,17 @@ def drop_stale(tx: Transaction, id: str, most: int) -> int:
 
 def ready(tx: Transaction, lane: str, most: int) -> list[tuple[LineRecord, bool]]:
     """The lines with room in the order of their first firings, each with whether it has a second."""
-    return [(LineRecord(*row[:-1]), row[-1] is not None) for row in tx.execute(_READY, {"lane": lane, "most": most})]
+    return [(LineRecord(*row[:-1]), row[-1] is not None) for row in tx.rows(_READY, {"lane": lane, "most": most})]
 
 
 def first(tx: Transaction, id: str, most: int) -> list[tuple[int, str]]:
     """The time and id of a line's first firings."""
-    return [(time, firing_id) for time, firing_id in tx.execute(_FIRST, {"line": id, "most": most})]
+    return [(time, firing_id) for time, firing_id in tx.rows(_FIRST, {"line": id, "most": most})]
 
 
 def at_place(tx: Transaction, ids: Collection[str], place: int) -> list[tuple[int, str, str]]:
     """The time, id and line of the firing at that place, from 0, in each of these lines that is so long."""
-    return [(time, id, line_id) for time, id, line_id in tx.execute(_AT_PLACE, {"ids": ids, "place": place}) if id]
+    return [(time, id, line_id) for time, id, line_id in tx.rows(_AT_PLACE, {"ids": ids, "place": place}) if id]
 
 
 def with_heads(tx: Transaction, ids: Collection[str]) -> list[LineRecord]:

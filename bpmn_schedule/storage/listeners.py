@@ -23,7 +23,7 @@ _LISTENERS_OF = _LISTENERS.where(Among(listener.c.event, "events"))
 
 
 def fetch(tx: Transaction, events: Collection[str] | None = None) -> list[Listener]:
-    rows = tx.execute(_LISTENERS) if events is None else tx.execute(_LISTENERS_OF, {"events": events})
+    rows = tx.execute(_LISTENERS) if events is None else tx.rows(_LISTENERS_OF, {"events": events})
     return [Listener(*row) for row in rows]
 
 

@@ -19,9 +19,12 @@ from bpmn_schedule.storage.transaction import Transaction
 LONG = 20
 AGE: Final = attrgetter("scheduled_time", "id")
 
-_WHOLE = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START)
-_LOCKED = _WHOLE.order_by(firing.c.scheduled_time, firing.c.id).with_for_update()
-_SOME = _WHOLE.order_by(firing.c.instance_id).limit(bindparam("most"))
+# The order keeps PostgreSQL from reading the whole queue, when its statistics take that to be short.
+_WHOLE = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START).order_by(
+    firing.c.instance_id
+)
+_SOME = _WHOLE.limit(bindparam("most"))
+_LOCKED = _WHOLE.with_for_update()
 
 _ITS = firing.c.instance_id == bindparam("instance"), IS_WAITING
 _OWN_EVENTS = *_ITS, firing.c.kind == EVENT, firing.c.parent_id.is_(None)
@@ -66,18 +69,18 @@ def fetch(tx: Transaction, instance_ids: Collection[str], *, lock: bool = False)
         return {}
     boxes: dict[str, list[FiringRecord]] = {}
     if lock or tx.joined:
-        records = list(starmap(FiringRecord, tx.execute(_LOCKED, {"ids": instance_ids}).all()))
+        records = list(starmap(FiringRecord, tx.rows(_LOCKED, {"ids": instance_ids})))
     else:
         records, long = _short(tx, set(instance_ids))
         boxes = {id: Abridged(_heads(tx, id)) for id in long}
-    for record in records:
+    for record in sorted(records, key=AGE):
         boxes.setdefault(str(record.instance_id), []).append(record)
     return boxes
 
 
 def oldest_events(tx: Transaction, instance_id: str, name: str, most: int) -> list[tuple[int, str]]:
     """The time and id of the first events of one name that were sent to an instance, whatever they wait for."""
-    return [(time, id) for time, id in tx.execute(_OF_NAME, {"instance": instance_id, "name": name, "most": most})]
+    return [(time, id) for time, id in tx.rows(_OF_NAME, {"instance": instance_id, "name": name, "most": most})]
 
 
 def _short(tx: Transaction, ids: set[str]) -> tuple[list[FiringRecord], set[str]]:
@@ -85,13 +88,13 @@ def _short(tx: Transaction, ids: set[str]) -> tuple[list[FiringRecord], set[str]
     long: set[str] = set()
     while short := ids - long:
         most = LONG * len(short) + 1
-        records = list(starmap(FiringRecord, tx.execute(_SOME, {"ids": short, "most": most}).all()))
+        records = list(starmap(FiringRecord, tx.rows(_SOME, {"ids": short, "most": most})))
         if len(records) < most:
-            return sorted(records, key=AGE), long
+            return records, long
         long |= {str(id) for id, count in Counter(each.instance_id for each in records).items() if count > LONG}
     return [], long
 
 
 def _heads(tx: Transaction, instance_id: str) -> list[FiringRecord]:
-    found = {row[0]: FiringRecord(*row) for row in tx.execute(_HEADS, {"instance": instance_id}).all()}
+    found = {row[0]: FiringRecord(*row) for row in tx.rows(_HEADS, {"instance": instance_id})}
     return sorted((record for record in found.values() if record.kind != START), key=AGE)

@@ -55,7 +55,7 @@ def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> list[
 
 
 def lock_owned(tx: Transaction, owners: Collection[str]) -> list[ScheduleRecord]:
-    return list(starmap(ScheduleRecord, tx.execute(_OWNED, {"owners": owners}).all()))
+    return list(starmap(ScheduleRecord, tx.rows(_OWNED, {"owners": owners})))
 
 
 def lock_due_for(tx: Transaction, instance: str) -> list[ScheduleRecord]:
@@ -65,7 +65,7 @@ def lock_due_for(tx: Transaction, instance: str) -> list[ScheduleRecord]:
 
 def details(tx: Transaction, ids: Collection[str]) -> dict[str | None, Sequence[Any]]:
     """The data, policy, shape, memory, timing, key and trace of each schedule, which its firings need to run."""
-    rows = tx.execute(_DETAILS, {"ids": ids}).all() if ids else ()
+    rows = tx.rows(_DETAILS, {"ids": ids}) if ids else ()
     return {row[0]: row[1:] for row in rows}
 
 

@@ -242,7 +242,7 @@ class Claim:
     def _followers(
         self, ready: Sequence[FiringRecord], starting: set[str], most: int, gated: Collection[str]
     ) -> dict[str | None, list[FiringRecord]]:
-        ids = {firing.schedule_id for firing in ready if firing.schedule_id and not firing.failures}
+        ids = chains.with_followers(self._tx, [each.id for each in ready if each.schedule_id and not each.failures])
         by_schedule: dict[str | None, list[FiringRecord]] = {}
         for firing in firings.next_in_order(self._tx, ids | starting, most):
             # No slot is kept for a start that its gate may well hold back.
