@@ -26,12 +26,22 @@ from tests.support.servers import Postgres
 
 SMALL, ROUNDS, WORST_RATIO = 1000, 9, 2
 NOW = datetime(2027, 3, 1, 8, tzinfo=UTC)
-SEARCHES = ["q=Invoice", "q=invoice+77", "q=customer/5", "q=key-9", "q=nothing", "q=Invoice&state=paused"]
+SEARCHES = [
+    "q=Invoice",
+    "q=invoice+77",
+    "q=customer/5",
+    "q=key-9",
+    "q=invoice+7",
+    "q=nothing",
+    "q=Invoice&state=paused",
+]
 FILTERS = ["linked_resource=customer/5", "process=close", *(f"state={s}" for s in ("active", "paused", "completed"))]
+FILTERS += ["process=none&state=active"]
+INSTANCES = ["state=running", "process=close", "process=dunning&state=completed", "q=INV-77", "q=INV-1"]
 PATHS = [
     *(f"{root}/schedules?{query}" for root in ("", "/api") for query in (*SEARCHES, *FILTERS)),
     *(f"{root}/firings?state={s}" for root in ("", "/api") for s in ("done", "failed", "skipped", "running")),
-    *(f"{root}/instances?{query}" for root in ("", "/api") for query in ("state=running", "process=close", "q=INV-77")),
+    *(f"{root}/instances?{query}" for root in ("", "/api") for query in INSTANCES),
     *(f"/api/{name}" for name in ("schedules", "firings", "instances", "queue", "status", "agenda", "limits")),
     *("/api/schedules?key=key-77", "/api/schedules?name=Invoice+77", "/api/queue/retrying", "/api/queue/undelivered"),
     *(
@@ -142,16 +152,22 @@ def milliseconds(client, path):
     return (time.perf_counter() - began) * 1000
 
 
+def rows_shown(client, path):
+    answer = client.get(path)
+    return len(answer.json().get("items", ())) if path.startswith("/api/") else answer.text.count('<td class="lead"')
+
+
 def compare(small, large):
     """Print the medians, taken in turns so that the machine's load falls on both alike. Returns the worst ratio."""
     worst = 0
-    print(f"{'small ms':>9} {'large ms':>9} {'ratio':>6}")
+    print(f"{'small ms':>9} {'large ms':>9} {'ratio':>6} {'rows':>7}")
     with small[0], large[0]:
         for few, many in zip(small[1], large[1], strict=True):
             rounds = [(milliseconds(small[0], few), milliseconds(large[0], many)) for _ in range(ROUNDS)]
             before, after = map(statistics.median, zip(*rounds, strict=True))
             worst = worst if many in FINISHING else max(worst, after / before)
-            print(f"{before:9.1f} {after:9.1f} {after / before:6.2f}  {many}", flush=True)
+            rows = f"{rows_shown(small[0], few)}/{rows_shown(large[0], many)}"
+            print(f"{before:9.1f} {after:9.1f} {after / before:6.2f} {rows:>7}  {many}", flush=True)
     return worst
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, null, select, true
+from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, null, or_, select, true
 
 from bpmn_schedule.model.action import TASK
 from bpmn_schedule.model.firing import FiringRecord, FiringState
@@ -18,6 +18,8 @@ from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing, instance, schedule
 from bpmn_schedule.storage.transaction import Transaction
 
+# So many rows are quicker to take from their own index and sort than to come upon in a larger one.
+FEW: Final = 1000
 # A schedule with no time left is stored as completed, but is active while a firing of it has not ended.
 _ITS_OWN = firing.c.schedule_id == schedule.c.id, firing.c.parent_id.is_(None)
 _RUNNING = select(firing.c.id).where(firing.c.id == schedule.c.last_firing, firing.c.ended_at.is_(None))
@@ -26,7 +28,7 @@ _HAVE_WAITING = (
     select(firing.c.schedule_id).where(firings.IS_WAITING, firing.c.schedule_id.is_not(None), _ITS_OWN[1]).distinct()
 )
 # PostgreSQL takes a bare IS NULL to be rare, and would then test every completed schedule before sorting them.
-FIRINGS_ENDED: Final = case(
+_FIRINGS_ENDED: Final = case(
     (and_(_RUNNING.scalar_subquery().is_(None), _WAITING.scalar_subquery().is_(None)), true()), else_=false()
 )
 
@@ -51,6 +53,19 @@ def equal(table: Table, filters: dict[str, str | None]) -> list[ColumnElement[bo
     return [table.c[name] == value for name, value in filters.items() if value is not None]
 
 
+def _state_if_few(tx: Transaction, table: Table, filters: dict[str, str | None]) -> ColumnElement[str] | None:
+    """If a filter leaves few rows, the state spelled so that SQLite, which has no statistics, does not read by it."""
+    few = any(count_rows(tx, select(table.c.id).where(each), FEW + 1) <= FEW for each in equal(table, filters))
+    return table.c.state.concat("") if few else None
+
+
+def in_state(state: str, stored: ColumnElement[str] = schedule.c.state) -> ColumnElement[bool]:
+    spent = stored == ScheduleState.COMPLETED
+    if state == ScheduleState.ACTIVE:
+        return or_(stored == state, and_(spent, ~_FIRINGS_ENDED))
+    return and_(spent, _FIRINGS_ENDED) if state == ScheduleState.COMPLETED else stored == state
+
+
 def schedule_page(
     tx: Transaction, page: Page, state: str | None, key_name: str | None, **filters: str | None
 ) -> list[ScheduleRecord]:
@@ -60,12 +75,14 @@ def schedule_page(
     matching = schedules.SELECT.where(*equal(schedule, filters))
     if key_name is not None:
         matching = matching.where(schedule.c.key == key_name, schedules.HOLDS_KEY)
-    if state not in (ScheduleState.ACTIVE, ScheduleState.COMPLETED):
-        return records(page.of(matching.where(*equal(schedule, {"state": state})), schedule.c.id))
+    if state is None:
+        return records(page.of(matching, schedule.c.id))
+    if (stored := _state_if_few(tx, schedule, filters | {"key": key_name})) is not None:
+        return records(page.of(matching.where(in_state(state, stored)), schedule.c.id))
+    if state != ScheduleState.ACTIVE:
+        return records(page.of(matching.where(in_state(state)), schedule.c.id))
 
     spent = matching.where(schedule.c.state == ScheduleState.COMPLETED)
-    if state == ScheduleState.COMPLETED:
-        return records(page.of(spent.where(FIRINGS_ENDED), schedule.c.id))
     found = records(page.of(matching.where(schedule.c.state == ScheduleState.ACTIVE), schedule.c.id))
     waiting = _HAVE_WAITING
     if len(found) == page.size:
@@ -109,8 +126,11 @@ def firing_page(
     return list(starmap(FiringRecord, tx.execute(page.of(statement, firing.c.id), parameters).all()))
 
 
-def instance_page(tx: Transaction, page: Page, **filters: str | None) -> list[InstanceRecord]:
+def instance_page(tx: Transaction, page: Page, state: str | None = None, **filters: str | None) -> list[InstanceRecord]:
     statement = instances.SELECT.where(instance.c.state != STARTING, *equal(instance, filters))
+    if state is not None:
+        stored = _state_if_few(tx, instance, filters)
+        statement = statement.where((instance.c.state if stored is None else stored) == state)
     return list(starmap(InstanceRecord, tx.execute(page.of(statement, instance.c.id)).all()))
 
 

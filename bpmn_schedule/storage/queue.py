@@ -10,7 +10,7 @@ from bpmn_schedule.model.action import EVENT, START, SUBSCRIBER
 from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.storage import firings, shelves
 from bpmn_schedule.storage.dialects import Among
-from bpmn_schedule.storage.listings import Page, count_rows
+from bpmn_schedule.storage.listings import FEW, Page, count_rows
 from bpmn_schedule.storage.tables import firing
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -23,7 +23,6 @@ IN_LINE: Final = and_(
 )
 # One that is held in its value's line has no place in the order of the lanes.
 _IN_LANES = and_(IN_LINE, ~firing.c.awaiting_catch)
-_FEW = 1000
 _PLACE = (firing.c.scheduled_time, firing.c.id)
 _FOLLOWERS = firings.SELECT.where(
     firing.c.blocker.is_not(None), ~firing.c.paused, ~firing.c.overlapping, Among(firing.c.lane, "lanes")
@@ -78,8 +77,8 @@ def _waiting_among(
     tx: Transaction, page: Page, indexed: ColumnElement[bool], *where: ColumnElement[bool], **parameters: object
 ) -> list[FiringRecord]:
     """A few are taken from their own index and sorted. Many are soon met by reading the queue in its order."""
-    ids = tx.execute(select(firing.c.id).where(indexed).limit(_FEW + 1)).scalars().all()
-    return _waiting(tx, page, indexed if len(ids) > _FEW else Among(firing.c.id, "ids"), *where, ids=ids, **parameters)
+    ids = tx.execute(select(firing.c.id).where(indexed).limit(FEW + 1)).scalars().all()
+    return _waiting(tx, page, indexed if len(ids) > FEW else Among(firing.c.id, "ids"), *where, ids=ids, **parameters)
 
 
 def _waiting(tx: Transaction, page: Page, *where: ColumnElement[bool], **parameters: object) -> list[FiringRecord]:

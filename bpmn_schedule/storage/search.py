@@ -12,10 +12,9 @@ from typing import Any, Final, NamedTuple
 from sqlalchemy import Column, ColumnElement, Select, Table, and_, bindparam, func, literal_column, or_, select, tuple_
 
 from bpmn_schedule.model.instance import STARTING
-from bpmn_schedule.model.schedule import ScheduleState
 from bpmn_schedule.storage import instances, schedules
 from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, SQLITE
-from bpmn_schedule.storage.listings import FIRINGS_ENDED, equal
+from bpmn_schedule.storage.listings import equal, in_state
 from bpmn_schedule.storage.tables import instance, schedule
 from bpmn_schedule.storage.transaction import Transaction
 
@@ -146,13 +145,7 @@ def due_by(time: int) -> ColumnElement[bool]:
 
 
 def narrowing(state: str | None, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
-    conditions = equal(schedule, filters)
-    spent = schedule.c.state == ScheduleState.COMPLETED
-    if state == ScheduleState.ACTIVE:
-        conditions.append(or_(schedule.c.state == ScheduleState.ACTIVE, and_(spent, ~FIRINGS_ENDED)))
-    elif state is not None:
-        conditions.append(and_(spent, FIRINGS_ENDED) if state == ScheduleState.COMPLETED else schedule.c.state == state)
-    return conditions
+    return equal(schedule, filters) + ([in_state(state)] if state else [])
 
 
 def _lowered(tx: Transaction, columns: Sequence[ColumnElement[str]], text: str) -> list[ColumnElement[str]]:

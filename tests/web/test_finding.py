@@ -7,7 +7,7 @@ import pytest
 
 from bpmn_schedule import Cron, Event, Simple, StartProcess, Task
 from bpmn_schedule.scheduler.reports import search, upcoming, why
-from bpmn_schedule.storage import history, problems, queue
+from bpmn_schedule.storage import history, listings, problems, queue
 from bpmn_schedule.storage import search as stored_search
 from tests.support import bpmn
 from tests.web.test_api import everywhere, walk
@@ -82,7 +82,7 @@ def test_the_first_answer_has_old_beginnings_and_the_page_does_not_pass_for_comp
 @everywhere
 @pytest.mark.parametrize("few", [0, 1000])
 def test_the_queue_is_filtered_alike_whether_few_or_many_match(client, scheduler, busy, monkeypatch, few):
-    monkeypatch.setattr(queue, "_FEW", few)
+    monkeypatch.setattr(queue, "FEW", few)
     waiting = list(scheduler.firings(state="waiting"))
     for path, expected in [
         ("queue?process=dunning", [each.id for each in waiting if each.instance_id == busy.instance.id]),
@@ -90,6 +90,22 @@ def test_the_queue_is_filtered_alike_whether_few_or_many_match(client, scheduler
         ("queue/retrying", [each.id for each in waiting if each.retry_at and each.error]),
     ]:
         assert [each["id"] for each in client.get(f"/api/{path}").json()["items"]] == expected != []
+
+
+@everywhere
+@pytest.mark.parametrize("few", [0, 1000])
+def test_a_state_and_a_process_filter_alike_whether_few_or_many_match(
+    client, scheduler, worker, waiting, monkeypatch, few
+):
+    monkeypatch.setattr(listings, "FEW", few)
+    scheduler.set_limit(1)
+    done, queued, daily = (
+        scheduler.create(each, StartProcess("close")).id for each in (Simple(), Simple(), Cron("0 6 * * *"))
+    )
+    worker.run_due()
+    for state, ids in (("active", [daily, queued]), ("completed", [done]), ("paused", [])):
+        assert found(client, "schedules", process="close", state=state, limit=1) == ids
+    assert [len(found(client, "instances", process="close", state=state)) for state in ("running", "failed")] == [1, 0]
 
 
 def test_a_firings_page_says_when_it_stopped_counting(client, scheduler, worker, waiting, monkeypatch):

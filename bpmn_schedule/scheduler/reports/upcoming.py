@@ -63,7 +63,7 @@ def read(runtime: Runtime, first: date, length: int, zone: ZoneInfo, text: str, 
     def work(tx: Transaction) -> Agenda:
         until, unfinished = midnights[-1] - 1, False
         if wanted and quick:
-            found = ranked(tx, search.SCHEDULES, wanted, [search.due_by(until)], most, None, quick=True)
+            found = ranked(tx, search.SCHEDULES, wanted, [search.due_by(until)], MOST_SCHEDULES, None, quick=True)
             records, unfinished = [ScheduleRecord(*row) for row in found.items], found.next is not None
         else:
             records = _soonest(tx, until, most, wanted)
