@@ -13,7 +13,14 @@ from bpmn_schedule.model.codec import clone
 from bpmn_schedule.model.names import read_name
 
 
+def subscribes_late(listener: EventHandler) -> bool:
+    """In Camunda 8 these begin to wait only once their scope's start event has set its variables."""
+    return listener.handler is not None and listener.trigger.kind in ("message", "signal", "timer")
+
+
 def is_listening(token: Token, listener: EventHandler) -> bool:
+    if "unsubscribed" in token.notes and subscribes_late(listener):
+        return False
     # Once an event subprocess has interrupted its scope, no other may start there.
     return token.phase == WAITING and not (listener.handler and "interrupted" in token.notes)
 

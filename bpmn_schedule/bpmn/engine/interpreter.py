@@ -117,7 +117,8 @@ class Stepper:
         node, state = token.node, self.state
         state.reach(node.process, token.via if token.via and node.incoming else node.id)
         if token.parent and "unsubscribed" in token.parent.notes and node.kind != "start" and not node.added_for:
-            self._subscribe_scope(token.parent)
+            del token.parent.notes["unsubscribed"]
+            self.arm(token.parent, list(filter(events.subscribes_late, token.parent.node.listeners)))
         if node.on_enter:
             if self._run_hooks(token, node.on_enter):
                 return True
@@ -126,6 +127,8 @@ class Stepper:
             self._execute(token, node.before)
         token.phase = WAITING
         if node.listeners:
+            if node.camunda == 8 and any(map(events.subscribes_late, node.listeners)):
+                token.notes["unsubscribed"] = True
             self.arm(token, node.listeners)
         match node.kind:
             case "start" | "task" | "exclusive":
@@ -217,6 +220,8 @@ class Stepper:
 
     def arm(self, token: Token, listeners: list[EventHandler]) -> None:
         for listener in listeners:
+            if "unsubscribed" in token.notes and events.subscribes_late(listener):
+                continue
             event, trigger = listener.event, listener.trigger
             try:
                 if event.before and token.node.kind == "event_gateway":
@@ -226,22 +231,10 @@ class Stepper:
                 if trigger.kind == "timer" and trigger.constant is None:
                     value = self.evaluator.evaluate(trigger.expression or "", token.visible())
                     token.notes.setdefault("timers", {})[event.id] = timer_text(value, trigger.expression or "")
-                elif trigger.from_variables and event.camunda == 8 and listener.handler:
-                    token.notes["unsubscribed"] = True
                 elif trigger.from_variables and (event.kind == "catch" or event.camunda == 8):
                     correlation.subscribe(token, trigger, self.evaluator)
             except ScriptError as error:
                 raise StepFailed(event.id, str(error)) from error.__cause__ or error
-
-    def _subscribe_scope(self, scope: Token) -> None:
-        """Camunda 8 works out the keys of a scope's event subprocesses once its start event has set its variables."""
-        del scope.notes["unsubscribed"]
-        for listener in scope.node.listeners:
-            try:
-                if listener.handler:
-                    correlation.subscribe(scope, listener.trigger, self.evaluator)
-            except ScriptError as error:
-                raise StepFailed(listener.event.id, str(error)) from error.__cause__ or error
 
     def _execute(self, token: Token, script: str) -> None:
         before = token.visible()

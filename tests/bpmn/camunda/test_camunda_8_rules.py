@@ -37,6 +37,16 @@ def test_an_event_subprocess_subscribes_after_the_start_event(run):
     assert run(PAID, drawn, order={"invoice": 7}, invoice=1).send("paid", {"invoice": 7})
 
 
+def test_an_event_subprocess_reads_its_timer_from_the_starting_message(run):
+    timer = "<timerEventDefinition><timeDuration>=term</timeDuration></timerEventDefinition>"
+    listener = (
+        '<zeebe:executionListeners><zeebe:executionListener eventType="end" type="log"/></zeebe:executionListeners>'
+    )
+    drawn = process(node("userTask"), extra=HANDLER.replace(ON_PAID, timer))
+    drawn = drawn.replace('<startEvent id="p_start"/>', node("startEvent", listener, body=ON_PAID, name="p_start"))
+    assert run(PAID, drawn, payload={"term": "P3D"}).wait("paid").text == "P3D"
+
+
 def test_a_name_must_be_text(run):
     with pytest.raises(StepFailed, match="must give text, but it gave 25"):
         run('<message id="m" name="=kind"/>', process(node("receiveTask", attributes='messageRef="m"')), kind=25)

@@ -40,6 +40,7 @@ def logged(caplog):
         ("date and time(x)", "2027-03-01T12:00-05:00[EST5EDT]", "2027-03-01T12:00[Europe/Rome]", "in a form"),
         ("time(x)", "12:00:00+01:00", "12:00+01:00", "in a form"),
         ("time(x)", "12:00:00.123456000", "12:00:00.123456789", "nanoseconds"),
+        ('x[item != ""]', ["a"], ["_"], "in a filter"),
         ("substring(x, 2)", "éa", "🙂a", "one character"),
     ],
 )

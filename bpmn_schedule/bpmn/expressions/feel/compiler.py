@@ -15,6 +15,7 @@ from bpmn_schedule.bpmn.expressions.feel.syntax import Node
 from bpmn_schedule.bpmn.expressions.feel.text import shown
 from bpmn_schedule.bpmn.expressions.feel.values import Function, NoValue, Range, exact, kind_of
 from bpmn_schedule.bpmn.expressions.limits import ITEM, MAX_DEPTH, check_size, too_deep
+from bpmn_schedule.bpmn.expressions.notices import differs
 from bpmn_schedule.errors import ScheduleError
 
 INPUT = "?"
@@ -245,6 +246,8 @@ class Compiler:
                     kept.append(item)
                 elif place == 0 and kind_of(answer) == "number":
                     return operators.item_at(items, answer)
+            if "_" in kept:
+                differs('keeps the text "_" in a filter, which Camunda loses.')
             return kept
 
         return select
