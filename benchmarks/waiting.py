@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 from statistics import median
 
 import psutil
@@ -17,6 +18,7 @@ from bpmn_schedule import ActiveFiring, Scheduler, Simple, Task, Worker
 from tests.support.servers import MariaDB
 
 _WAIT, _ASYNC_JOBS, _PROMPT_JOBS, _IDLE_SECONDS = 0.05, 50_000, 150, 10
+_PROMPT_KINDS = ["mail", "invoice", "export"]
 
 
 def _serve_ours(url: str, ready: Callable[[], object], stop: threading.Event) -> None:
@@ -27,9 +29,11 @@ def _serve_ours(url: str, ready: Callable[[], object], stop: threading.Event) ->
         await asyncio.sleep(_WAIT)
         ran.append(firing.data)
 
-    @scheduler.task("prompt")
     async def prompt(firing: ActiveFiring) -> None:
         ran.append(time.time() - firing.data)
+
+    for kind in _PROMPT_KINDS:
+        scheduler.task(kind)(prompt)
 
     worker = Worker(scheduler)
     ready()
@@ -44,9 +48,11 @@ def _serve_theirs(url: str, ready: Callable[[], object], stop: threading.Event) 
             await asyncio.sleep(_WAIT)
             ran.append(int(job.payload))
 
-        @manager.entrypoint("prompt")
         async def prompt(job: Job) -> None:
             ran.append(time.time() - float(job.payload))
+
+        for kind in _PROMPT_KINDS:
+            manager.entrypoint(kind)(prompt)
 
     pgq.serve(url, ready, stop, register)
 
@@ -68,16 +74,16 @@ def async_tasks(bench: Bench) -> None:
 
 def _produce_ours(url: str, pauses: list[float]) -> None:
     with Scheduler(url) as scheduler:
-        for pause in pauses:
+        for pause, kind in zip(pauses, cycle(_PROMPT_KINDS)):
             time.sleep(pause)
-            scheduler.create(Simple(), Task("prompt", time.time()))
+            scheduler.create(Simple(), Task(kind, time.time()))
 
 
 def _produce_theirs(url: str, pauses: list[float]) -> None:
     async def create(queries: Queries) -> None:
-        for pause in pauses:
+        for pause, kind in zip(pauses, cycle(_PROMPT_KINDS)):
             await asyncio.sleep(pause)
-            await queries.enqueue("prompt", str(time.time()).encode())
+            await queries.enqueue(kind, str(time.time()).encode())
 
     pgq.with_queries(url, create)
 

@@ -6,6 +6,7 @@ A route says what it takes to run something. A lane is a priority and a route, a
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Final, NamedTuple
+from zlib import crc32
 
 # Recording the firing of an event, a timer or a start needs nothing but the database.
 ANY: Final = "any"
@@ -46,3 +47,9 @@ def read_lane(text: str) -> Lane:
 def covers(routes: Collection[str], wanted: str) -> bool:
     """Whether a worker that announces these routes can run work of that one. A bare family covers all its names."""
     return wanted == ANY or wanted in routes or wanted.partition(":")[0] in routes
+
+
+@lru_cache(maxsize=4096)
+def tag(text: str) -> str:
+    """Stands for a lane in a hint, which any user of the server can hear, and which should not tell its name."""
+    return f"{crc32(text.encode()):x}"

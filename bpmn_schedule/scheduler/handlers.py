@@ -114,7 +114,7 @@ class EventSignal(NamedSignal):
         self._handlers.set_timeout(lanes.route(SUBSCRIBER, lanes.subscriber_name(self.name, name)), seconds)
         self._names[name] = self._handlers.subscribers[lanes.subscriber_name(self.name, name)] = receiver
         for wake in self._runtime.wakers:
-            wake()
+            wake("")
         return super().connect(receiver, sender, weak=False)
 
     def disconnect(self, receiver: Callable[..., Any], sender: Any = ANY) -> None:

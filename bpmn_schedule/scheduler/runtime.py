@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
+from functools import partial
 from typing import Any, Protocol
 
 from blinker import Signal
 
+from bpmn_schedule.model import lanes
 from bpmn_schedule.model.codec import Codec
 from bpmn_schedule.model.firing import Firing, FiringRecord, Reason
 from bpmn_schedule.model.instance import Instance, InstanceReader, InstanceRecord
@@ -45,11 +47,11 @@ class Runtime:
         self.host: HostKnowledge | None = None
         self.tracer: Tracer | None = None
         self.hints = Hints(channel_for(database))
-        self.wakers: list[Callable[[], object]] = [self.hints.send]
+        self.wakers: list[Callable[[str], object]] = [self.hints.send]
 
-    def wake(self, tx: Transaction) -> None:
-        """Tell the workers, after the commit, to look for work at once."""
-        tx.after_commit += self.wakers
+    def wake(self, tx: Transaction, lane: str = "") -> None:
+        """Tell the workers, after the commit, to look for work at once, and first in this lane."""
+        tx.after_commit += [partial(waker, lane and lanes.tag(lane)) for waker in self.wakers]
 
     def instance(self, record: InstanceRecord) -> Instance:
         return Instance(record, self.host)

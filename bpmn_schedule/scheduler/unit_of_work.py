@@ -227,7 +227,7 @@ class UnitOfWork(Unit):
         soon = self.tx.now + _FOUND_BY_POLLING
         for record in records:
             if record.due is not None and record.due <= soon:
-                self.runtime.wake(self.tx)
+                self.runtime.wake(self.tx, record.lane if len(records) == 1 and record.due <= self.tx.now else "")
                 break
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from inspect import iscoroutinefunction
@@ -42,6 +42,9 @@ _GATED_SECONDS = 0.9 * LONGEST_ALLOWANCE / SECOND
 _HELD_BYTES = 4 * CLAIM_BYTES
 # With so many fenced-off attempts of one route still running, the worker leaves that route to others.
 _MOST_FENCED = 100
+_MOST_TAGGED = 10_000
+# How long the poll that follows a hint leaves the interpreter to the hinted job.
+_HEAD_START_SECONDS = 0.0003
 
 _Take = Callable[[Claim, Transaction], int]
 
@@ -65,8 +68,8 @@ class Intake:
         self._tending = ClaimSize()
         self.streaks = Streaks(handlers)
         self._batch = 1
-        # The sources of the last two polls that had any.
-        self._recent: deque[list[Source]] = deque([[], []], 2)
+        # The lanes of schedules from which it has claimed, by their tags.
+        self._tagged: dict[str, Source] = {}
         self._claimed_at = 0.0
         # The last error that no smaller transaction avoided.
         self.error: Exception | None = None
@@ -106,7 +109,8 @@ class Intake:
     def claim(self, seen: Poll) -> int:
         """Returns how many rows it dealt with."""
         isolation, sources = self._isolation, self._without_overgrown(seen.sources)
-        self._recent.append(sources)
+        if len(self._tagged) < _MOST_TAGGED:
+            self._tagged.update((lanes.tag(source.lane), source) for source in sources if source.of_schedules)
         if isolation.holds_worker or self._room() <= 0:
             return 0
         if isolation.lanes:
@@ -119,24 +123,22 @@ class Intake:
             kinds.setdefault(self._is_async(source.lane), []).append(source)
         return sum((self._claim_async if is_async else self._claim_threaded)(own) for is_async, own in kinds.items())
 
-    def guess(self) -> int:
-        """An idle worker whose work keeps coming in one lane takes one firing from it without waiting for a poll.
+    def follow_hint(self, tag: str) -> int:
+        """An idle worker takes one firing from the hinted lane without waiting for a poll.
 
         There must be room for another beside it, which may be the more urgent.
         """
-        before, last = self._recent
-        if len(last) != 1 or [(each.lane, each.of_schedules) for each in before] != [(last[0].lane, True)]:
+        if (source := self._tagged.get(tag)) is None:
             return 0
-        is_async = self._is_async(last[0].lane)
+        is_async = self._is_async(source.lane)
         room = min(self._room(), self._async_pool.concurrency.free if is_async else self._pool.free)
         if room < 2 or self._leases.open or self._isolation.lanes or self._fenced():
             return 0
-        jobs, handled = self._claim(partial(_take_from, last, 1, None))
+        jobs, handled = self._claim(partial(_take_from, [source], 1, None))
         self._claimed_at = time.monotonic()
         if jobs:
             (self._async_pool if is_async else self._pool).submit(jobs)
-        else:
-            self._recent.append([])
+            time.sleep(_HEAD_START_SECONDS)
         return handled
 
     def _room(self) -> int:

@@ -57,8 +57,6 @@ class Loop:
         self._watchdog = Watchdog(keeper, (self._pool, self._async_pool), executor.fail)
         self._outbox = Outbox(keeper, executor.fail, Reruns(MOST_RERUNS))
         self.settled = 0
-        # Its sleep was cut short by new work, rather than by a result.
-        self.woken = False
         self.seen = Poll(0)
         self._recover_from = 0.0
 
@@ -84,7 +82,6 @@ class Loop:
         outbox.jobs += self.intake.streaks.take_back()
         if not outbox:
             return
-        self.woken = False
         failed = {job.firing.id for job in outbox.jobs if job.outcome is Outcome.FAILED}
         unbegun = {j.firing.id for j in outbox.jobs if j.outcome is Outcome.RETURNED and (j.place or j.begin_by)}
         settled = outbox.flush()
@@ -96,10 +93,9 @@ class Loop:
             sum(record.id in failed and record.state != FiringState.DONE for record in settled) if failed else 0,
         )
 
-    def advance(self, *, paused: bool) -> bool:
+    def advance(self, *, paused: bool, hinted: str = "") -> bool:
         """Returns whether anything was moved along."""
-        moved = self.intake.guess() if self.woken and not paused else 0
-        self.woken = False
+        moved = self.intake.follow_hint(hinted) if hinted and not paused else 0
         seen = self._look()
         if paused:
             return False

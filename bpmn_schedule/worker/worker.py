@@ -101,6 +101,8 @@ class Worker:
         self._maintenance = Maintenance(scheduler, self._host, self._leases, self.name, self._routes)
         self._declarer = Declarer(scheduler, self._host, self._leases)
         self._paused = False
+        # The tag of the lane for which its sleep was cut short.
+        self._hinted = ""
         self._loop: Loop | None = None
         self._wake = threading.Event()
         self._working = threading.Lock()
@@ -246,8 +248,12 @@ class Worker:
         if self._maintenance.reconciler:
             self._drain(loop)
 
+    def _hear(self, tag: str) -> None:
+        self._hinted = tag
+        self._wake.set()
+
     def _work(self, loop: Loop) -> None:
-        with self._runtime.hints.listening(self.wake):
+        with self._runtime.hints.listening(self._hear):
             self._work_until_stopped(loop)
 
     def _work_until_stopped(self, loop: Loop) -> None:
@@ -272,14 +278,16 @@ class Worker:
             if not healthy:
                 _log.warning("Worker %s is working again.", self.name)
             healthy = True
-            loop.woken = pause > 0 and self._wake.wait(pause)
+            self._hinted = ""
+            if pause > 0:
+                self._wake.wait(pause)
 
     def _pass(self, loop: Loop, interval: PollInterval) -> float:
         """Returns how long to sleep."""
         self._declarer.catch_up()
         loop.settle()
         looked = time.monotonic()
-        moved = loop.advance(paused=self._paused)
+        moved = loop.advance(paused=self._paused, hinted=self._hinted)
         moved |= self._maintenance.do_a_piece(loop.seen.now) or loop.has_results
         return interval.pause(loop.seen, time.monotonic() - looked, moved=moved)
 
@@ -289,11 +297,11 @@ class Worker:
         parts = self._handlers, self._host, self._leases, self._maintenance, self._executor, self._calls
         loop = self._loop = Loop(*parts, threads, self._max_claimed, self.wake)
         self._runtime.signals._coroutines.append(self._coroutines)
-        self._runtime.wakers.append(self._wake.set)
+        self._runtime.wakers.append(self._hear)
         try:
             yield loop
         finally:
-            self._runtime.wakers.remove(self._wake.set)
+            self._runtime.wakers.remove(self._hear)
             try:
                 self._shut_down(loop)
             except Exception as error:

@@ -2,12 +2,14 @@
 
 import os
 import threading
+from itertools import cycle
 
 import pytest
 
 from bpmn_schedule import Scheduler, Simple, Task, Worker
 from bpmn_schedule.storage.hints.notify import NotifyChannel
 from bpmn_schedule.worker import poller
+from bpmn_schedule.worker.intake import Intake
 from tests.support.races import PATIENCE, eventually
 
 
@@ -65,7 +67,7 @@ def test_no_pipe_is_left_behind(url, tmp_path):
 
 @pytest.mark.parametrize("backend", ["sqlite"])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_guessing_the_lane_keeps_no_urgent_task_waiting(scheduler, threads):
+def test_following_a_hint_keeps_no_urgent_task_waiting(scheduler, threads):
     ran, urgent = [], threading.Event()
     scheduler.task("usual")(lambda firing: ran.append(firing.data or urgent.wait(PATIENCE)))
     scheduler.task("urgent")(lambda firing: urgent.set())
@@ -73,6 +75,33 @@ def test_guessing_the_lane_keeps_no_urgent_task_waiting(scheduler, threads):
         for count in range(1, 5):
             scheduler.create(Simple(), Task("usual", count))
             eventually(lambda count=count: len(list(scheduler.firings(state="done"))) == count)
-        scheduler.create_many([(Simple(), Task("usual"))] * 2 + [(Simple(), Task("urgent"), {"priority": 1})])
+        with scheduler.engine.begin() as connection:
+            for name, priority in (("urgent", 1), ("usual", 0), ("usual", 0)):
+                scheduler.create(Simple(), Task(name), priority=priority, connection=connection)
         eventually(lambda: len(ran) == 6)
     assert ran == [1, 2, 3, 4, True, True]
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgres"])
+def test_a_hint_leads_to_its_own_task_and_does_not_name_it(url, monkeypatch):
+    follow, followed = Intake.follow_hint, {}
+
+    def noted(intake, tag):
+        if handled := follow(intake, tag):
+            followed[tag] = handled
+        return handled
+
+    monkeypatch.setattr(Intake, "follow_hint", noted)
+    with Scheduler(url) as consumer, Scheduler(url) as producer:
+        names = cycle(["invoice", "remind"])
+        for _ in range(2):
+            consumer.task(next(names))(lambda firing: None)
+
+        def both_were_followed():
+            producer.create(Simple(), Task(next(names)))
+            threading.Event().wait(0.05)
+            return len(followed) == 2
+
+        with Worker(consumer):
+            eventually(both_were_followed)
+    assert [tag for tag in followed if "invoice" in tag or "remind" in tag] == []

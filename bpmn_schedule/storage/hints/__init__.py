@@ -28,9 +28,9 @@ class Channel(Protocol):
     # The hints of so many seconds are sent as one.
     gap: float
 
-    def send(self) -> None: ...
+    def send(self, tag: str) -> None: ...
 
-    def listen(self, heard: Callable[[], object], stopped: threading.Event) -> None:
+    def listen(self, heard: Callable[[str], object], stopped: threading.Event) -> None:
         """Until stopped, which it notices within a second or so, or until it finds that it cannot."""
 
 
@@ -49,7 +49,8 @@ class Hints:
         self._channel = channel
         self._sender: _Sender | None = None
 
-    def send(self) -> None:
+    def send(self, tag: str = "") -> None:
+        """`tag` is that of the lane which has the work, if it is known."""
         if self._channel is None:
             return
         # It ends when idle, and does not survive a fork.
@@ -59,17 +60,17 @@ class Hints:
             with suppress(RuntimeError):
                 sender.start()
         if sender.requests.empty():
-            sender.requests.put(True)
+            sender.requests.put(tag)
 
     def close(self) -> None:
         """Give the last hint a moment to go out."""
         if (sender := self._sender) and sender.is_alive():
             self._sender = None
-            sender.requests.put(False)
+            sender.requests.put(None)
             sender.join(0.5)
 
     @contextmanager
-    def listening(self, heard: Callable[[], object]) -> Iterator[None]:
+    def listening(self, heard: Callable[[str], object]) -> Iterator[None]:
         stopped = threading.Event()
         arguments = self._channel, heard, stopped
         listener = threading.Thread(target=_listen, args=arguments, name="bpmn-schedule listener", daemon=True)
@@ -88,19 +89,19 @@ class _Sender(threading.Thread):
     def __init__(self, channel: Channel) -> None:
         super().__init__(name="bpmn-schedule hints", daemon=True)
         self._channel = channel
-        self.requests: SimpleQueue[bool] = SimpleQueue()
+        self.requests: SimpleQueue[str | None] = SimpleQueue()
 
     def run(self) -> None:
         with suppress(Empty):
-            while self.requests.get(timeout=_IDLE_SECONDS):
+            while (tag := self.requests.get(timeout=_IDLE_SECONDS)) is not None:
                 try:
-                    self._channel.send()
+                    self._channel.send(tag)
                 except Exception as error:
                     _log.debug("A hint could not be sent: %s", type(error).__name__)
                 time.sleep(self._channel.gap)
 
 
-def _listen(channel: Channel | None, heard: Callable[[], object], stopped: threading.Event) -> None:
+def _listen(channel: Channel | None, heard: Callable[[str], object], stopped: threading.Event) -> None:
     while channel and not stopped.is_set():
         try:
             channel.listen(heard, stopped)

@@ -32,12 +32,12 @@ class CounterChannel:
         self._schemas = {None: schema} if schema else None
         self._engine = engine.execution_options(isolation_level="AUTOCOMMIT", schema_translate_map=self._schemas)
 
-    def send(self) -> None:
+    def send(self, tag: str) -> None:
         with self._engine.connect() as connection, deadline(connection, _ANSWER_SECONDS):
             if not connection.execute(_RAISE).rowcount:
                 connection.execute(insert_if_absent(MARIADB, setting), {"name": _NAME, "value": 1})
 
-    def listen(self, heard: Callable[[], object], stopped: threading.Event) -> None:
+    def listen(self, heard: Callable[[str], object], stopped: threading.Event) -> None:
         count = _COUNT.compile(
             self._engine,
             schema_translate_map=self._schemas,
@@ -50,4 +50,4 @@ class CounterChannel:
             while not stopped.is_set():
                 before, seen = seen, connection.exec_driver_sql(_WAIT.format(count=count, seen=seen)).scalar_one()
                 if seen != before:
-                    heard()
+                    heard("")

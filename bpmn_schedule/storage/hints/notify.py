@@ -13,7 +13,7 @@ from bpmn_schedule.storage.autocommit import Links, NeedsTransaction
 from bpmn_schedule.storage.deadlines import deadline
 from bpmn_schedule.storage.pooler import is_behind_pooler
 
-_NOTIFY = text("SELECT pg_notify('bpmn_schedule', :schema)")
+_NOTIFY = text("SELECT pg_notify('bpmn_schedule', :payload)")
 _LISTEN = "LISTEN bpmn_schedule"
 _ANSWER_SECONDS = 10.0
 # LISTEN is repeated this often, which shows a connection that has fallen silent or now leads to a standby.
@@ -27,13 +27,14 @@ class NotifyChannel:
         self._links = links
         self._engine, self._schema = engine.execution_options(isolation_level="AUTOCOMMIT"), schema or ""
 
-    def send(self) -> None:
+    def send(self, tag: str) -> None:
         """A transaction that only notifies is not flushed to disk, so the server's one lock for these is brief."""
+        payload = f"{self._schema} {tag}"
         if links := self._links:
             with suppress(NeedsTransaction):
                 link = links.take()
                 try:
-                    link.run("SELECT pg_notify('bpmn_schedule', $1)", [self._schema])
+                    link.run("SELECT pg_notify('bpmn_schedule', $1)", [payload])
                     return
                 except Exception:
                     # It may lead to a standby by now.
@@ -42,9 +43,9 @@ class NotifyChannel:
                 finally:
                     links.give_back(link)
         with self._engine.connect() as connection, deadline(connection, _ANSWER_SECONDS):
-            connection.execute(_NOTIFY, {"schema": self._schema})
+            connection.execute(_NOTIFY, {"payload": payload})
 
-    def listen(self, heard: Callable[[], object], stopped: threading.Event) -> None:
+    def listen(self, heard: Callable[[str], object], stopped: threading.Event) -> None:
         if self._engine.dialect.driver != "psycopg":
             return
         with self._engine.connect() as connection, deadline(connection, _ANSWER_SECONDS):
@@ -53,16 +54,19 @@ class NotifyChannel:
             if is_behind_pooler(connection):
                 return
             connection.detach()
-            driver.add_notify_handler(lambda _: heard())
+            driver.add_notify_handler(lambda _: heard(""))
             with selectors.DefaultSelector() as selector:
                 selector.register(driver.fileno(), selectors.EVENT_READ)
                 while not stopped.is_set():
                     connection.exec_driver_sql(_LISTEN)
                     until = time.monotonic() + _CHECK_SECONDS
                     while not stopped.is_set() and time.monotonic() < until:
-                        if selector.select(1) and self._is_ours(driver.pgconn):
-                            heard()
+                        if selector.select(1):
+                            self._pass_on(driver.pgconn, heard)
 
-    def _is_ours(self, link: Any) -> bool:
+    def _pass_on(self, link: Any, heard: Callable[[str], object]) -> None:
         link.consume_input()
-        return self._schema in {notice.extra.decode(errors="replace") for notice in iter(link.notifies, None)}
+        for notice in iter(link.notifies, None):
+            schema, _, tag = notice.extra.decode(errors="replace").rpartition(" ")
+            if schema == self._schema:
+                heard(tag)

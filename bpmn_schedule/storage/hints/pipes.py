@@ -22,14 +22,14 @@ class PipeChannel:
             return None
         return cls(Path(f"{os.path.realpath(str(database))}-workers"))
 
-    def send(self) -> None:
+    def send(self, tag: str) -> None:
         for path in self._folder.glob("*.pipe"):
             if not path.is_fifo():
                 continue
             try:
                 pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
                 try:
-                    os.write(pipe, b".")
+                    os.write(pipe, f" {tag}".encode())
                 finally:
                     os.close(pipe)
             except OSError as error:
@@ -37,7 +37,7 @@ class PipeChannel:
                 if error.errno == errno.ENXIO:
                     path.unlink(missing_ok=True)
 
-    def listen(self, heard: Callable[[], object], stopped: threading.Event) -> None:
+    def listen(self, heard: Callable[[str], object], stopped: threading.Event) -> None:
         self._folder.mkdir(exist_ok=True)
         draft = self._folder / secrets.token_hex(8)
         os.mkfifo(draft)
@@ -49,8 +49,7 @@ class PipeChannel:
             selector.register(pipe, selectors.EVENT_READ)
             while not stopped.is_set():
                 if selector.select(1):
-                    os.read(pipe, 4096)
-                    heard()
+                    heard(os.read(pipe, 4096).decode(errors="replace").rpartition(" ")[2])
 
     def _remove(self, path: Path) -> None:
         with suppress(OSError):
