@@ -9,7 +9,6 @@ from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.storage.dialects import NOW, POSTGRES, POSTGRES_ISOLATION
 
 if TYPE_CHECKING:
-    from bpmn_schedule.storage.copying import Copy
     from bpmn_schedule.storage.pipeline import Pipeline
 
 _T = TypeVar("_T")
@@ -21,6 +20,12 @@ class Reader(Protocol):
     """Runs a query, in whichever transaction suits."""
 
     def __call__(self, query: Callable[["Transaction"], _T], /) -> _T: ...
+
+
+class Unfinished(Protocol):
+    """A COPY, which has the connection to itself until it is waited for."""
+
+    def wait(self) -> object: ...
 
 
 class Transaction:
@@ -45,7 +50,7 @@ class Transaction:
         self.statements = 0
         self.after_commit: list[Callable[[], object]] = []
         self.pipeline: Pipeline | None = None
-        self.copy: Copy | None = None
+        self.copy: Unfinished | None = None
 
     @property
     def connection(self) -> Connection:
