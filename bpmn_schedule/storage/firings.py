@@ -11,6 +11,7 @@ from bpmn_schedule.model.action import START, SUBSCRIBER
 from bpmn_schedule.model.backfill import Point
 from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.ids import span_of
+from bpmn_schedule.storage.autocommit import Autocommit, sql_of
 from bpmn_schedule.storage.bulk import insert_records, update_records
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.tables import firing
@@ -46,6 +47,7 @@ _FINISH_SPAN = (
 )
 _ANY_FOLLOWER = select(firing.c.id).where(_in_span(firing.c.blocker)).order_by(firing.c.blocker).limit(1)
 _FINISHED = select(firing.c.id).where(_IDS, firing.c.lease == bindparam("token"), firing.c.state == FiringState.DONE)
+_OUTCOME_ALONE = select(firing.c.state, firing.c.lease).where(firing.c.id == literal_column("$1"))
 _RELEASE = (
     firing.update()
     .where(Among(firing.c.blocker, "ids"), or_(~firing.c.overlapping, ~Among(firing.c.blocker, "open")))
@@ -117,6 +119,12 @@ def lock_unfinished(tx: Transaction, ids: Collection[str]) -> list[FiringRecord]
 def lock_held(tx: Transaction, ids: Collection[str], token: str) -> set[str]:
     """The fence: which of these firings are still running under this lease."""
     return {id for (id,) in tx.rows(_HELD, {"ids": ids, "token": token})}
+
+
+def is_done_under(tx: Transaction, id: str, token: str | None) -> bool:
+    if isinstance(tx, Autocommit):
+        return tx.read_rows(sql_of(_OUTCOME_ALONE, tx.schema), [id]) == [(FiringState.DONE, token)]
+    return bool(tx.rows(_FINISHED, {"ids": [id], "token": token}))
 
 
 def finish_held(tx: Transaction, ids: Collection[str], token: str) -> Collection[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import starmap
+from operator import attrgetter
 from typing import Final, NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, func, select
@@ -20,6 +21,8 @@ from bpmn_schedule.storage.transaction import Transaction
 
 OVERALL: Final = ""
 FIELDS: Final = InstanceRecord.__struct_fields__
+_SAVED_FIELDS = [name for name in FIELDS if name not in ("id", "process", "limit_value")]
+_READERS = [(name, attrgetter(name)) for name in _SAVED_FIELDS]
 
 SELECT: Final = select(*(instance.c[name] for name in FIELDS))
 _IDS = Among(instance.c.id, "ids")
@@ -85,7 +88,14 @@ def insert(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
 
 
 def save(tx: Transaction, records: Sequence[InstanceRecord]) -> None:
-    update_records(tx, instance, records, [name for name in FIELDS if name not in ("id", "process", "limit_value")])
+    update_records(tx, instance, records, _SAVED_FIELDS)
+
+
+def save_changes(tx: Transaction, changes: Sequence[tuple[InstanceRecord, InstanceRecord]]) -> None:
+    """Each is given with its row as it is stored. SQLite rewrites the indexes of a column that is set to its value."""
+    new, old = [each for each, _ in changes], [each for _, each in changes]
+    if names := [name for name, read in _READERS if list(map(read, new)) != list(map(read, old))]:
+        update_records(tx, instance, new, names)
 
 
 def save_busy(tx: Transaction, records: Sequence[InstanceRecord]) -> None:

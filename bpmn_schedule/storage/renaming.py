@@ -27,7 +27,7 @@ _DELETE = instance.delete().where(instance.c.id == _OLD)
 def hand_over(tx: Transaction, old: str, new: str) -> None:
     """The row of `old` is deleted. Its name leads to `new` for as long as that instance is open."""
     ids = {"old": old, "new": new}
-    owns, created, was_sent, waits, reported = tx.execute(_WHAT_THERE_IS, ids).one()
+    owns, created, was_sent, waits, reported = tx.rows(_WHAT_THERE_IS, ids)[0]
     for statement in _MOVE_OWNED if owns else ():
         tx.execute(statement, ids)
     # A caller's snapshot may hide rows that an update would find.
@@ -37,7 +37,7 @@ def hand_over(tx: Transaction, old: str, new: str) -> None:
         tx.execute(_MOVE_SENT, ids)
     if waits or tx.joined:
         tx.execute(_DELETE_WAITS if reported else _MOVE_WAITS, ids)
-    tx.execute(_DELETE, ids)
+    tx.write(_DELETE, ids)
     idempotency.add(tx, _forwarding(old), new, instance_id=new)
 
 

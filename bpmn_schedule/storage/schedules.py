@@ -1,11 +1,11 @@
 """Reading and writing schedules, their keys, and the log of who changed them."""
 
-from collections.abc import Callable, Collection, Sequence
-from itertools import filterfalse, groupby, islice, starmap
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import filterfalse, groupby, starmap
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any, Final
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, bindparam, func, literal_column, select
 
 from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.storage import optimistic
@@ -29,6 +29,7 @@ SELECT: Final = select(*(schedule.c[name] for name in FIELDS))
 _BY_ID = SELECT.where(Among(schedule.c.id, "ids")).order_by(schedule.c.id)
 _BY_ID_LOCKED = _BY_ID.with_for_update()
 _OWNED = SELECT.where(Among(schedule.c.owner, "owners")).with_for_update()
+_OWNED_IDS = _OWNED.with_only_columns(schedule.c.id)
 _DUE_FOR = (
     SELECT.where(schedule.c.owner == bindparam("instance"), schedule.c.recipient == schedule.c.owner)
     .where(schedule.c.due <= bindparam("now"))
@@ -40,9 +41,14 @@ _DETAILS = select(*schedule.c["id", "data", "policy", "shape", "memory", "timing
 )
 _TOUCH = schedule.update().where(Among(schedule.c.id, "ids")).values(fired=schedule.c.fired)
 HOLDS_KEY: Final = schedule.c.key_scope.is_not(None)
-_HOLDERS = SELECT.where(Among(schedule.c.key, "names"), Among(schedule.c.key_scope, "scopes"))
-_HOLDERS_LOCKED = _HOLDERS.order_by(schedule.c.key, schedule.c.key_scope).with_for_update()
-_KEYS_AT_ONCE = 5000
+_BY_KEY = SELECT.where(Among(schedule.c.key, "names"), Among(schedule.c.key_scope, "scopes"))
+# The index of keys is hidden, since it would be searched for every name in every scope.
+_NAME = func.coalesce(schedule.c.key, literal_column("''"))
+_BY_OWNER = SELECT.where(Among(schedule.c.owner, "scopes"), Among(_NAME, "names"), HOLDS_KEY)
+# Each without a lock, and with one.
+_HOLDERS = _BY_KEY, _BY_KEY.order_by(schedule.c.key, schedule.c.key_scope).with_for_update()
+_HOLDERS_BY_OWNER = _BY_OWNER, _BY_OWNER.order_by(_NAME, schedule.c.key_scope).with_for_update()
+_KEYS_AT_ONCE, _MOST_GROUPS = 5000, 10
 _KEY = attrgetter("key")
 
 
@@ -51,16 +57,20 @@ def fetch(tx: Transaction, ids: Collection[str], *, lock: bool = False) -> list[
         return []
     if isinstance(tx, Autocommit) and len(ids) == 1 and not lock:
         return [seen[0] for id in ids if (seen := optimistic.fetch(tx, id=id))]
-    return list(starmap(ScheduleRecord, tx.execute(_BY_ID_LOCKED if lock else _BY_ID, {"ids": ids}).all()))
+    return list(starmap(ScheduleRecord, tx.tuples(_BY_ID_LOCKED if lock else _BY_ID, {"ids": ids})))
 
 
 def lock_owned(tx: Transaction, owners: Collection[str]) -> list[ScheduleRecord]:
-    return list(starmap(ScheduleRecord, tx.rows(_OWNED, {"owners": owners})))
+    return list(starmap(ScheduleRecord, tx.tuples(_OWNED, {"owners": owners})))
+
+
+def lock_owned_ids(tx: Transaction, owners: Collection[str]) -> list[str]:
+    return [id for (id,) in tx.tuples(_OWNED_IDS, {"owners": owners})]
 
 
 def lock_due_for(tx: Transaction, instance: str) -> list[ScheduleRecord]:
     """The timers and events of one instance that are due."""
-    return list(starmap(ScheduleRecord, tx.execute(_DUE_FOR, {"instance": instance, "now": tx.now}).all()))
+    return list(starmap(ScheduleRecord, tx.tuples(_DUE_FOR, {"instance": instance, "now": tx.now})))
 
 
 def details(tx: Transaction, ids: Collection[str]) -> dict[str | None, Sequence[Any]]:
@@ -129,18 +139,30 @@ def holders(tx: Transaction, keys: Collection[Key], *, lock: bool = False) -> di
     """The schedule that has each (name, scope), for those that one has."""
     if isinstance(tx, Autocommit) and len(keys) == 1 and not lock:
         return {key: seen[0] for key in keys if (seen := optimistic.fetch(tx, key=key[0], key_scope=key[1]))}
-    # Keys come as many names in one scope, or as one name in many, so grouping by the rarer part asks least often.
-    part = 0 if len({name for name, _ in keys}) < len({scope for _, scope in keys}) else 1
     found: dict[Key, ScheduleRecord] = {}
-    for _, alike in groupby(sorted(keys, key=itemgetter(part)), itemgetter(part)):
-        while some := list(islice(alike, _KEYS_AT_ONCE)):
-            names, scopes = map(set, zip(*some, strict=True))
-            for row in tx.execute(_HOLDERS_LOCKED if lock else _HOLDERS, {"names": names, "scopes": scopes}).all():
-                found[row.key, row.key_scope] = ScheduleRecord(*row)
+    for statements, some in _lookups(keys):
+        names, scopes = map(set, zip(*some, strict=True))
+        for record in starmap(ScheduleRecord, tx.tuples(statements[lock], {"names": names, "scopes": scopes})):
+            if (key := (str(record.key), str(record.key_scope))) in some:
+                found[key] = record
     if lock and tx.family == POSTGRES and len(found) < len(keys):
         # A statement that waited for a schedule which was passing its key on sees neither it nor its successor.
         found |= holders(tx, holders(tx, set(keys) - found.keys()), lock=True)
     return found
+
+
+def _lookups(keys: Collection[Key]) -> Iterator[tuple[Sequence[Executable], set[Key]]]:
+    """Keys come as many names in one scope, as one name in many, or as a name of its own in each instance."""
+    for kind in ([key for key in keys if not key[1]], [key for key in keys if key[1]]):
+        names, scopes = len({name for name, _ in kind}), len({scope for _, scope in kind})
+        if min(names, scopes) > _MOST_GROUPS:
+            statements, groups = _HOLDERS_BY_OWNER, [sorted(kind)]
+        else:
+            part = itemgetter(0 if names < scopes else 1)
+            statements, groups = _HOLDERS, [[*alike] for _, alike in groupby(sorted(kind, key=part), part)]
+        for group in groups:
+            for start in range(0, len(group), _KEYS_AT_ONCE):
+                yield statements, set(group[start : start + _KEYS_AT_ONCE])
 
 
 def private_holders(tx: Transaction, name: str) -> list[str]:

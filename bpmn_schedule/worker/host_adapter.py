@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from bpmn_schedule.errors import InvalidState, UnknownProcess, quote
 from bpmn_schedule.model.action import START
-from bpmn_schedule.model.firing import FiringState
+from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.model.instance import Catch, InstanceRecord, InstanceState, OpenTask
 from bpmn_schedule.model.instance_size import require_size
 from bpmn_schedule.model.names import read_name
@@ -53,6 +53,7 @@ class Step:
         self.call = call
         self.firing, self.instance = firing, job.instance
         self.committed = False
+        self._settled: list[FiringRecord] = []
 
     @property
     def receipts(self) -> Receipts:
@@ -166,11 +167,15 @@ class Step:
             raise InvalidState("A schedule that the step relied on changed while it ran. Run it again.") from None
         if not settled or settled[0].state == FiringState.CANCELLED:
             raise LeaseLost(f"Firing {self.firing.id} was cancelled, or taken over by another worker.")
+        self._settled = settled
 
     def was_settled(self) -> bool:
         """Whether the host's transaction committed. Only the row can say: a commit may turn into a rollback."""
-        rows, job = self._runtime.database.read(partial(firings.fetch, ids=[self.firing.id])), self._job
-        job.settled = [row for row in rows if row.state == FiringState.DONE and row.lease == job.firing.lease]
+        job = self._job
+        is_done = self._runtime.database.consult(
+            partial(firings.is_done_under, id=job.firing.id, token=job.firing.lease)
+        )
+        job.settled = self._settled if is_done else []
         return bool(job.settled)
 
 

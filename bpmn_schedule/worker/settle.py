@@ -156,9 +156,9 @@ class _Settlement:
         # An outside host may report, or complete, an instance in the middle of its own step.
         if job.outcome is Outcome.DONE and (not gone or (instance and instance.state == InstanceState.COMPLETED)):
             firing.state, firing.ended_at = FiringState.DONE, now
-            if instance and firing.kind == START:
-                instance.key = Firing(firing, self._runtime.codec, job.data).business_key
-            self._succeed(firing, job.effects, instance)
+            saved = instance and self._save(job, firing, instance)
+            if job.effects:
+                self._succeed(firing, job.effects, saved)
         elif (
             firing.kind == START
             and instance
@@ -180,12 +180,8 @@ class _Settlement:
                 self._saves.append((released, instance))
         return firing
 
-    def _succeed(self, firing: FiringRecord, effects: Effects | None, instance: InstanceRecord | None) -> None:
+    def _succeed(self, firing: FiringRecord, effects: Effects, saved: InstanceRecord | None) -> None:
         unit, now = self._unit, self._tx.now
-        result = self._latest.get(firing.id) or (effects.instance if effects else None)
-        saved = instance and self._save(firing, result, instance)
-        if effects is None:
-            return
         effects.saved = saved
         if effects.deferred:
             effects.deferred.replay(unit)
@@ -201,11 +197,14 @@ class _Settlement:
                 plan(record, load_policy(record.policy), unit.series_of, now)
             unit.changed(record)
 
-    def _save(self, firing: FiringRecord, result: InstanceRecord | None, stored: InstanceRecord) -> InstanceRecord:
+    def _save(self, job: Job, firing: FiringRecord, stored: InstanceRecord) -> InstanceRecord:
         """The instance as a successful step leaves it."""
+        result = self._latest.get(firing.id) or (job.effects and job.effects.instance)
         saved = copy(result) if result else replace(stored, state=InstanceState.RUNNING)
         # The result was made from the row as it was claimed, which may not have been linked to its start yet.
         saved.schedule_id, saved.firing_id = stored.schedule_id, stored.firing_id
+        if firing.kind == START:
+            saved.key = saved.key or Firing(firing, self._runtime.codec, job.data).business_key
         saved.key, saved.busy_with, saved.error = saved.key or stored.key, None, None
         if saved.id != stored.id:
             stored = self._rename(stored, saved.id)

@@ -27,7 +27,9 @@ def cancel_owned(unit: UnitOfWork, ids: Collection[str]) -> None:
     """Cancel the schedules of instances that have ended."""
     if ids:
         unit.flush()
-        lifecycle.cancel(unit, unit.adopt(schedules.lock_owned(unit.tx, ids)), "the end of its instance")
+        # Most were read whole by `lock_before_ending`.
+        unit.load(owned := schedules.lock_owned_ids(unit.tx, ids))
+        lifecycle.cancel(unit, [record for id in owned if (record := unit.records[id])], "the end of its instance")
 
 
 def _as_indexed(record: InstanceRecord) -> InstanceRecord:
@@ -46,7 +48,7 @@ def save_instances(unit: UnitOfWork, saves: Sequence[tuple[InstanceRecord, Insta
     ended = [new for new, _ in saves if new.state not in OPEN]
     for record in ended:
         record.ended_at, record.catches = tx.now, None
-    instances.save(tx, [new for new, _ in saves])
+    instances.save_changes(tx, saves)
     instances.save_waits(tx, [(_as_indexed(new), _as_indexed(old).catches) for new, old in saves])
     awake = waiting.wake_instances(tx, [new for new, _ in saves])
     if ended:
