@@ -5,7 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Column, Select, bindparam, case, func, literal_column, null, or_, select, union_all
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Select,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    null,
+    or_,
+    select,
+    union_all,
+)
 
 from bpmn_schedule.model.codec import to_json
 from bpmn_schedule.model.firing import FiringState
@@ -119,20 +131,22 @@ class Heads:
     useful_until: int | None = None
 
 
-def _first_in_each_lane(name: str, lane: Column[str], time: Column[int]) -> Select[*tuple[Any, ...]]:
+def _first_in_each_lane(
+    name: str, lane: Column[str], time: Column[int], *indexed: ColumnElement[bool]
+) -> Select[*tuple[Any, ...]]:
     """Hop through the index from lane to lane, at a cost that does not depend on their lengths."""
-    first = select(lane).where(lane.is_not(None)).order_by(lane).limit(literal_column("1")).scalar_subquery()
+    first = select(lane).where(lane.is_not(None), *indexed).order_by(lane).limit(literal_column("1")).scalar_subquery()
     lanes = select(first.label("lane")).cte(name, recursive=True)
-    following = select(lane).where(lane > lanes.c.lane).order_by(lane).limit(literal_column("1"))
+    following = select(lane).where(lane > lanes.c.lane, *indexed).order_by(lane).limit(literal_column("1"))
     lanes = lanes.union_all(select(following.correlate(lanes).scalar_subquery()).where(lanes.c.lane.is_not(None)))
-    earliest = select(time).where(lane == lanes.c.lane).order_by(time).limit(literal_column("1")).scalar_subquery()
-    return select(literal_column(f"'{name}'").label("what"), lanes.c.lane, earliest.label("time")).where(
-        lanes.c.lane.is_not(None)
-    )
+    earliest = select(time).where(lane == lanes.c.lane, *indexed).order_by(time).limit(literal_column("1"))
+    return select(
+        literal_column(f"'{name}'").label("what"), lanes.c.lane, earliest.scalar_subquery().label("time")
+    ).where(lanes.c.lane.is_not(None))
 
 
 _ALL_HEADS = union_all(
-    _first_in_each_lane("schedules", schedule.c.due_lane, schedule.c.due),
+    _first_in_each_lane("schedules", schedule.c.due_lane, schedule.c.due, schedule.c.due.is_not(None)),
     _first_in_each_lane("firings", firing.c.ready_lane, firing.c.scheduled_time),
     select(literal_column("'retry'"), null(), func.min(firing.c.retry_at)).where(firing.c.retry_at.is_not(None)),
     select(literal_column("'expiry'"), null(), func.min(lease.c.expires_at)),

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from sqlalchemy import BigInteger, Boolean, Column, Computed, Index, Integer, MetaData, Table, false, text
 
+from bpmn_schedule.storage.due_lane import add_due_lane
 from bpmn_schedule.storage.types import blob, exact, long_text
 
 PREFIX: Final = "bpmn_schedule_"
@@ -83,9 +84,8 @@ schedule = _table(
     Column("key_scope", _NAME, server_default=""),
     Column("created_by", _NAME),
     Column("trace", exact(55)),
-    Column("due_lane", _LANE, Computed("CASE WHEN due IS NOT NULL THEN lane END", persisted=True)),
 )
-_index(schedule, "due_lane", "due")
+add_due_lane(schedule)
 _index(schedule, "key", "key_scope", unique=True)
 _index(schedule, "state", "id")
 _index(schedule, "owner", "state")

@@ -185,6 +185,20 @@ def _indexes_for_reports(steps: Steps) -> None:
         )
 
 
+@step
+def _due_without_a_generated_column(steps: Steps) -> None:
+    if steps.connection.dialect.name == "postgresql":
+        steps.op.drop_column("bpmn_schedule_schedule", "due_lane", schema=steps.schema, if_exists=True)
+        steps.op.create_index(
+            "bpmn_schedule_schedule_lane_due",
+            "bpmn_schedule_schedule",
+            ["lane", "due"],
+            schema=steps.schema,
+            if_not_exists=True,
+            postgresql_where=sa.text("due IS NOT NULL"),
+        )
+
+
 def upgrade(op: Operations, schema: str | None) -> None:
     for each in _STEPS:
         each(Steps(op, schema))
