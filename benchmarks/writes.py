@@ -1,9 +1,11 @@
 """Everyday writes, each job with a key and a time of its own, side by side with PgQueuer."""
 
+import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from itertools import product
@@ -20,7 +22,7 @@ from benchmarks.harness import Bench, at_least, drain_rate, ran, seconds
 from bpmn_schedule import Cron, Scheduler, Simple, Task, Worker
 from bpmn_schedule.testing import ManualClock
 
-_TURN, _APART, _FIRED, _BULK, _DRAINED = 1000, 500_000, 700_000, 30_000, 30_000
+_TURNS, _TURN, _APART, _FIRED, _BULK, _DRAINED = 7, 250, 500_000, 700_000, 30_000, 30_000
 
 
 def _key(number: int) -> str:
@@ -101,9 +103,27 @@ def _with_fired(url: str, how_many: int) -> str:
     return url
 
 
+@contextmanager
+def _on_separate_cores(bench: Bench) -> Iterator[None]:
+    """Linux puts a client and its server on one core or on two, as it happens, which moves either rate by 40%."""
+    if not hasattr(os, "sched_setaffinity") or len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        yield
+        return
+    server = int((bench.server.folder / "data" / "postmaster.pid").read_text().split()[0])
+    os.sched_setaffinity(0, cores[:1])
+    os.sched_setaffinity(server, cores[1:])
+    try:
+        yield
+    finally:
+        for process in (0, server):
+            os.sched_setaffinity(process, cores)
+
+
 def single_writes(bench: Bench) -> None:
-    url = _with_fired(bench.new_database(), bench.runs * _TURN)
-    rates = uvloop.run(_take_turns(url, pgq.install(bench.new_database()), bench.runs))
+    turns = bench.runs * _TURNS
+    url = _with_fired(bench.new_database(), turns * _TURN)
+    with _on_separate_cores(bench):
+        rates = uvloop.run(_take_turns(url, pgq.install(bench.new_database()), turns))
     for title, verb, target in (("create with a key", "create", 1.5), ("the same in a transaction", "joined", 1.3)):
         at_least(title, rates["ours", verb], "PgQueuer", rates["theirs", verb], target)
     for prefix, which in (("", "a one-off"), ("fired ", "a recurring schedule that has fired")):
