@@ -21,7 +21,8 @@ class Attempt(Firing):
     def consecutive_failures(self) -> int:
         """A task's failed attempts since its schedule last succeeded, read from the history that is kept."""
         record = self._record
-        if record.kind != TASK or record.schedule_id is None:
+        # One that runs with a blocker follows a success of its streak, which the history may not show yet.
+        if record.kind != TASK or record.schedule_id is None or record.blocker:
             return record.failures
         earlier = partial(failures.since_last_success, schedule_id=record.schedule_id, before=record.id)
         return record.failures + self._runtime.database.read(earlier)

@@ -51,6 +51,8 @@ class Claim:
         self.heads: list[Job] = []
         # The ids of the gated firings that must be the first of their priority to get threads.
         self.urgent: set[str] = set()
+        # The firings that it has recorded, that wait behind no other, and that it has not leased.
+        self.recorded: list[FiringRecord] = []
         self._due: list[ScheduleRecord] = []
         # Jobs for firings that were already stored, whose leases are yet to be written.
         self._from_queue: list[Job] = []
@@ -116,6 +118,8 @@ class Claim:
                     Job(lease(firing), s.data, s.policy, s.shape, s.memory, s.timing, s.key, s.trace)
                     for firing, s in recorder.runnable
                 ]
+            else:
+                self.recorded += [firing for firing, _ in recorder.runnable]
             recorder.write_firings()
 
     def take_firings(self, lane: str, most: int) -> int:
@@ -155,7 +159,7 @@ class Claim:
         return len(self.jobs) - before + passage.write()
 
     def take_deliveries(self, lane: str, most: int) -> int:
-        return self._take_for_instances(self._lock_ready(lane, most))
+        return self.take_for_instances(self._lock_ready(lane, most))
 
     def take_next_of(self, instance_id: str) -> int:
         tx = self._tx
@@ -173,7 +177,7 @@ class Claim:
         instances.save_busy(tx, [instance])
         return 1
 
-    def _take_for_instances(self, ready: Sequence[FiringRecord]) -> int:
+    def take_for_instances(self, ready: Sequence[FiringRecord]) -> int:
         """An instance takes one firing at a time, in its own order. The rest await its next save."""
         tx = self._tx
         if not ready:

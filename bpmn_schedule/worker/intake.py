@@ -13,7 +13,6 @@ from bpmn_schedule.model.action import SUBSCRIBER, TASK
 from bpmn_schedule.model.names import error_text
 from bpmn_schedule.scheduler.firings.gate import LONGEST_ALLOWANCE
 from bpmn_schedule.scheduler.handlers import Handlers
-from bpmn_schedule.storage import firings
 from bpmn_schedule.storage.claims import Allowance
 from bpmn_schedule.storage.dialects import is_outage
 from bpmn_schedule.storage.transaction import Transaction
@@ -22,11 +21,13 @@ from bpmn_schedule.worker.async_pool import AsyncPool
 from bpmn_schedule.worker.claim import Claim
 from bpmn_schedule.worker.claim_size import LARGEST, ClaimSize
 from bpmn_schedule.worker.concurrency import FIRST
+from bpmn_schedule.worker.host_adapter import HostAdapter
 from bpmn_schedule.worker.isolation import Isolation
 from bpmn_schedule.worker.job import Job
 from bpmn_schedule.worker.leases import CLAIM_BYTES, LeaseKeeper
-from bpmn_schedule.worker.poller import Batch, Poll, Source, take
+from bpmn_schedule.worker.poller import Oversized, Poll, Source, take
 from bpmn_schedule.worker.pool import Pool
+from bpmn_schedule.worker.recording import record, record_and_deliver
 from bpmn_schedule.worker.streak import Streaks
 
 _log = logging.getLogger("bpmn_schedule")
@@ -83,18 +84,22 @@ class Intake:
     def recover(self) -> int:
         return self._guarded(self._recovery, lambda _: self._leases.recover(self._recovery.rows))
 
-    def record(self, seen: Poll) -> int:
-        def work(claim: Claim, tx: Transaction) -> int:
-            most = self._recording.rows
-            moved = firings.end_backoffs(tx, most) if seen.retries_due else 0
-            recorded = 0
-            for lane in seen.to_record:
-                if recorded < most:
-                    recorded += claim.take_schedules(lane, most - recorded, run=False)
-            claim.record(run=False)
-            return moved + recorded
-
-        return self._guarded(self._recording, partial(self._without_jobs, work))
+    def record(self, seen: Poll, host: HostAdapter | None) -> tuple[int, bool]:
+        """Returns how many rows it dealt with, and whether it has also claimed what it recorded."""
+        size = self._recording
+        if host and not seen.sources and self._is_idle():
+            take = partial(record_and_deliver, seen, size.rows, host)
+            try:
+                claim, handled = self._leases.claim(take, size.allowance())
+            except Exception as error:
+                # The host or an instance may be at fault, which must not keep a firing from being recorded.
+                _log.debug("Recording is tried again by itself: %s", error_text(error))
+            else:
+                size.succeeded(claim.allowance)
+                if claim.jobs:
+                    self._submit(claim.jobs)
+                return handled, bool(claim.jobs)
+        return self._guarded(size, partial(self._without_jobs, partial(record, seen, size.rows))), False
 
     def tend(self, seen: Poll) -> int:
         """Skip what has expired, and keep the lines. They lock in different orders, so each has its transaction."""
@@ -132,7 +137,7 @@ class Intake:
             return 0
         is_async = self._is_async(source.lane)
         room = min(self._room(), self._async_pool.concurrency.free if is_async else self._pool.free)
-        if room < 2 or self._leases.open or self._isolation.lanes or self._fenced():
+        if room < 2 or not self._is_idle():
             return 0
         jobs, handled = self._claim(partial(_take_from, [source], 1, None))
         self._claimed_at = time.monotonic()
@@ -140,6 +145,9 @@ class Intake:
             (self._async_pool if is_async else self._pool).submit(jobs)
             time.sleep(_HEAD_START_SECONDS)
         return handled
+
+    def _is_idle(self) -> bool:
+        return not (self._leases.open or self._isolation.lanes or self._fenced())
 
     def _room(self) -> int:
         return min(self._claiming.rows, self._max_claimed - self._leases.held)
@@ -211,7 +219,7 @@ class Intake:
         at_once = self._must_begin_at_once(sources) or self._is_heavy()
         room = min(self._room(), free if at_once else max(self._batch, free))
         begin_by = time.monotonic() + _GATED_SECONDS
-        batch = Batch(free, begin_by) if room > free else None
+        batch = Oversized(free, begin_by) if room > free else None
         jobs, handled = self._claim(lambda claim, _: take(claim, sources, room, batch=batch))
         self._claimed_at = time.monotonic()
         drained = not jobs or self._submit(jobs)

@@ -102,8 +102,10 @@ class Loop:
         if seen.leases_expired and time.monotonic() >= self._recover_from:
             moved += self.intake.recover()
         if seen.retries_due or seen.to_record:
-            moved += self.intake.record(seen)
-            seen = self._look()
+            self._drained.clear()
+            recorded, claimed = self.intake.record(seen, self._host)
+            moved += recorded
+            seen = seen if claimed else self._look()
         if seen.firings_expired or seen.unsorted or seen.freed or seen.lines_due:
             moved += self.intake.tend(seen)
             seen = self._look()

@@ -109,7 +109,7 @@ def _routes_of_host(tx: Transaction, host: HostAdapter, waiting: Collection[Lane
     )
 
 
-class Batch(NamedTuple):
+class Oversized(NamedTuple):
     """A claim for more jobs than there are free `threads`, and by when the gated ones among the rest must begin."""
 
     threads: float = inf
@@ -117,13 +117,17 @@ class Batch(NamedTuple):
 
 
 def take(
-    claim: Claim, sources: list[Source], room: int, rooms: Mapping[str, int] | None = None, batch: Batch | None = None
+    claim: Claim,
+    sources: list[Source],
+    room: int,
+    rooms: Mapping[str, int] | None = None,
+    batch: Oversized | None = None,
 ) -> int:
     """Claim up to `room` jobs, and no more of a route than `rooms` gives it.
 
     Higher priorities go first, and the lanes of one priority share what is left.
     """
-    left_of, (threads, begin_by) = dict(rooms or {}), batch or Batch()
+    left_of, (threads, begin_by) = dict(rooms or {}), batch or Oversized()
     # For each priority, how many jobs the higher ones have.
     ahead: dict[int, int] = {}
     remaining = Counter(source.rank for source in sources)

@@ -56,10 +56,11 @@ def _list(tx: Transaction, job: Job, most: int) -> list[tuple[int, str]]:
 def go_on(job: Job, step: Callable[[Job], None]) -> int:
     """After a job's own step, work out those of the events that follow. Returns how many to read the next time."""
     instance, ahead = _result(job), {each.firing.id: each for each in job.ahead or ()}
-    if instance is None or job.effects is None:
+    # A service may have taken so long that the mailbox is no longer as it was read.
+    if instance is None or job.effects is None or job.has_called:
         return 0
     if not ahead:
-        return 0 if job.has_called else _GROWTH
+        return _GROWTH
     known = {each.id: each for each in job.mailbox or ()} | {id: each.firing for id, each in ahead.items()}
     mailbox, last = sorted(known.values(), key=AGE), job.firing.id
     done = job.effects.further = list[tuple[FiringRecord, InstanceRecord]]()

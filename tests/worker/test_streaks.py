@@ -115,6 +115,22 @@ def test_a_firing_that_fails_for_good_lets_the_rest_go_on(scheduler, backlog):
     assert backlog.seen == numbers(scheduler, "done") == [n for n in ALL if n != MIDDLE]
 
 
+@sqlite_only
+def test_a_success_that_is_not_stored_yet_ends_a_run_of_failures(scheduler, backlog):
+    backlog()
+    counts = []
+    del scheduler.handlers.tasks["job"]
+
+    @scheduler.task("job", on_failure=0)
+    def job(firing):
+        counts.append(firing.consecutive_failures)
+        if firing.number == MIDDLE:
+            fail(firing)
+
+    Worker(scheduler).run_due()
+    assert counts == [int(n == MIDDLE + 1) for n in ALL]
+
+
 @pytest.mark.parametrize("own", [False, True], ids=["from outside", "through the firing"])
 def test_a_pause_stops_the_very_next_firing(scheduler, backlog, own):
     schedule = backlog(lambda firing: (firing.schedules if own else scheduler).pause(firing.schedule_id))
