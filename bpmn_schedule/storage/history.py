@@ -81,7 +81,10 @@ def _by_id(
     found = read(sample if top is None else sample.where(firing.c.id < id_floor(top + 1000)))
     if top is None and len(found) < size + _SPARE:
         return found
-    bottom = sorted(found)[-size][0] if len(found) >= size else since
+    bottom = since
+    if len(found) >= size:
+        bottom, _ = lowest = sorted(found)[-size]
+        places = places.where(tuple_(_TIME, firing.c.id) >= lowest)
     ordered = from_time(bottom).order_by(*_LATEST_FIRST).limit(size)
     if top is None or family not in STORED_LATE:
         return read(ordered)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, Select, Table, and_, case, false, func, null, or_, select, true
+from sqlalchemy import ColumnElement, Select, Table, and_, bindparam, case, false, func, null, or_, select, true
 
 from bpmn_schedule.model.action import TASK
 from bpmn_schedule.model.firing import FiringRecord, FiringState
@@ -153,18 +153,34 @@ def count_instances(tx: Transaction, state: str, most: int | None = None) -> int
     return count_rows(tx, select(instance.c.id).where(instance.c.state == state), most)
 
 
+# With more, PostgreSQL would take the statement to be costly enough to compile, which takes longer than running it.
+_COUNTED_AT_ONCE = 5000
+_BATCH = (
+    _HAVE_WAITING.where(firing.c.schedule_id > bindparam("after"))
+    .order_by(firing.c.schedule_id)
+    .limit(_COUNTED_AT_ONCE)
+).subquery()
+_ITS_STATE = select(schedule.c.state).where(schedule.c.id == _BATCH.c.schedule_id).scalar_subquery()
+_SPENT_IN_BATCH = select(
+    func.count(), func.count(case((ScheduleState.COMPLETED.value == _ITS_STATE, 1))), func.max(_BATCH.c.schedule_id)
+)
+
+
 def count_schedules(tx: Transaction, state: str, most: int | None = None) -> int:
     """As in the list, one whose last firing has not ended is active."""
     count = count_rows(tx, select(schedule.c.id).where(schedule.c.state == state), most)
     if state != ScheduleState.ACTIVE or count == most:
         return count
-    spent = select(schedule.c.id).where(schedule.c.state == ScheduleState.COMPLETED)
-    waiting = _HAVE_WAITING.subquery()
-    its_state = select(schedule.c.state).where(schedule.c.id == waiting.c.schedule_id).scalar_subquery()
-    ids = set(tx.execute(select(waiting).where(its_state == ScheduleState.COMPLETED).limit(most)).scalars())
+    after: str | None = ""
+    while after is not None and (most is None or count < most):
+        read, spent, last = tx.execute(_SPENT_IN_BATCH, {"after": after}).one()
+        count, after = count + spent, last if read == _COUNTED_AT_ONCE else None
     if running := _with_running_firing(tx):
-        ids.update(tx.execute(spent.where(Among(schedule.c.id, "ids")), {"ids": running}).scalars())
-    return count + len(ids) if most is None else min(most, count + len(ids))
+        only_running = schedule.c.state == ScheduleState.COMPLETED, _WAITING.scalar_subquery().is_(None)
+        count += count_rows(
+            tx, select(schedule.c.id).where(Among(schedule.c.id, "ids"), *only_running), None, ids=running
+        )
+    return count if most is None else min(most, count)
 
 
 _SCHEDULES = (

@@ -11,16 +11,14 @@ from bpmn_schedule.model.firing import FiringRecord, FiringState
 from bpmn_schedule.storage import firings, shelves
 from bpmn_schedule.storage.dialects import Among
 from bpmn_schedule.storage.listings import FEW, Page, count_rows
-from bpmn_schedule.storage.tables import firing
+from bpmn_schedule.storage.tables import firing, held
 from bpmn_schedule.storage.transaction import Transaction
 
 # A waiting firing that nothing but its turn holds back.
-IN_LINE: Final = and_(
-    firings.IS_WAITING,
-    firing.c.retry_at.is_(None),
-    ~firing.c.paused,
-    or_(firing.c.blocker.is_(None), ~firing.c.overlapping),
+_UNHINDERED = and_(
+    firing.c.retry_at.is_(None), ~firing.c.paused, or_(firing.c.blocker.is_(None), ~firing.c.overlapping)
 )
+IN_LINE: Final = and_(firings.IS_WAITING, _UNHINDERED)
 # One that is held in its value's line has no place in the order of the lanes.
 _IN_LANES = and_(IN_LINE, ~firing.c.awaiting_catch)
 _PLACE = (firing.c.scheduled_time, firing.c.id)
@@ -47,10 +45,20 @@ def count_ahead(
     tx: Transaction, record: FiringRecord, higher: Collection[str], level: Collection[str], most: int | None
 ) -> int:
     """How many will be admitted before this one, given the lanes of higher and of equal priority."""
-    indexed = shelves.not_tasks(tx.family) if record.kind == START else []
-    rivals = select(firing.c.id).where(IN_LINE, Among(firing.c.lane, "lanes"), *indexed)
-    earlier = rivals.where(tuple_(*_PLACE) < (record.scheduled_time, record.id))
-    return (count_rows(tx, rivals, most, lanes=higher) if higher else 0) + count_rows(tx, earlier, most, lanes=level)
+    in_lanes, earlier = Among(firing.c.lane, "lanes"), tuple_(*_PLACE) < (record.scheduled_time, record.id)
+    ids = select(firing.c.id)
+    if record.kind == START:
+        rivals = [ids.where(IN_LINE, in_lanes, *shelves.not_tasks(tx.family))]
+    else:
+        # No one index has the tasks that are ready, those behind another of their schedule, and those held by value.
+        unready = ids.where(firing.c.state == FiringState.WAITING.value, _UNHINDERED, in_lanes)
+        rivals = [
+            ids.where(Among(firing.c.ready_lane, "lanes")).order_by(firing.c.ready_lane, *_PLACE),
+            unready.where(firing.c.blocker.is_not(None)),
+            unready.where(firing.c.id.in_(select(held.c.id)), firing.c.awaiting_catch, firing.c.blocker.is_(None)),
+        ]
+    before = sum(count_rows(tx, rows, most, lanes=higher) for rows in rivals) if higher else 0
+    return before + sum(count_rows(tx, rows.where(earlier), most, lanes=level) for rows in rivals)
 
 
 def out_of_line(tx: Transaction, lanes: Sequence[str], process: str | None, page: Page) -> list[FiringRecord]:

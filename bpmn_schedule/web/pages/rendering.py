@@ -59,12 +59,14 @@ def _span(length: timedelta) -> str:
 
 
 def _relative(time: datetime, now: datetime) -> str:
-    if abs(time - now) < timedelta(seconds=1):
+    """In its largest unit and the next."""
+    counts, left = list[tuple[int, str]](), int(abs((time - now).total_seconds()))
+    if not left:
         return "now"
-    size = next(size for _, size in _UNITS if abs(time - now).total_seconds() >= size)
-    # Its largest unit and the next.
-    finest = timedelta(seconds=next((smaller for _, smaller in _UNITS if smaller < size), 1))
-    text = _span(abs(time - now) // finest * finest)
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        counts += [(count, unit)] if count or counts else []
+    text = " ".join(f"{count:,} {unit}" for count, unit in counts[:2] if count)
     return f"in {text}" if time > now else f"{text} ago"
 
 
