@@ -108,6 +108,28 @@ def test_a_state_and_a_process_filter_alike_whether_few_or_many_match(
     assert [len(found(client, "instances", process="close", state=state)) for state in ("running", "failed")] == [1, 0]
 
 
+@everywhere
+def test_a_tasks_position_counts_those_that_are_ready_and_those_held_by_their_value(scheduler, worker, clock):
+    scheduler.task("mail")(lambda firing: None)
+    scheduler.set_limit(0, task="mail", per="to", value="held")
+    for to, limit in (("held", None), ("other", 0)):
+        scheduler.set_limit(limit, task="mail")
+        scheduler.create_many([(Simple(), Task("mail", {"to": to}))] * 2)
+        worker.run_due()
+        clock.advance(timedelta(seconds=1))
+    assert [scheduler.why(each).position for each in scheduler.firings(state="waiting")][2:] == [3, 4]
+
+
+def test_active_schedules_are_counted_over_several_batches_of_the_queue(scheduler, worker):
+    scheduler.task("mail")(lambda firing: None)
+    scheduler.set_limit(0, task="mail")
+    scheduler.create(Simple(repeat_interval="P1D"), Task("mail"))
+    scheduler.create_many([(Simple(), Task("mail"))] * (listings._COUNTED_AT_ONCE + 1))
+    worker.run_due()
+    status = scheduler.status()
+    assert status.active_schedules == status.waiting_firings == listings._COUNTED_AT_ONCE + 2
+
+
 def test_a_firings_page_says_when_it_stopped_counting(client, scheduler, worker, waiting, monkeypatch):
     monkeypatch.setattr(why.explain, "__defaults__", (2,))
     scheduler.set_limit(0)
