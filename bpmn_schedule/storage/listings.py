@@ -162,7 +162,7 @@ _BATCH = (
 ).subquery()
 _ITS_STATE = select(schedule.c.state).where(schedule.c.id == _BATCH.c.schedule_id).scalar_subquery()
 _SPENT_IN_BATCH = select(
-    func.count(), func.count(case((ScheduleState.COMPLETED.value == _ITS_STATE, 1))), func.max(_BATCH.c.schedule_id)
+    func.count(), func.count(case((_ITS_STATE.in_([ScheduleState.COMPLETED.value]), 1))), func.max(_BATCH.c.schedule_id)
 )
 
 
