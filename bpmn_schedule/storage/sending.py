@@ -100,8 +100,12 @@ class Link:
     """A connection outside the pool, on which each statement commits by itself."""
 
     def __init__(self, engine: Engine) -> None:
-        # The pool's wrapper is kept because it closes the connection when it is collected.
-        self._pooled = engine.raw_connection()
+        try:
+            # The pool's wrapper is kept because it closes the connection when it is collected.
+            self._pooled = engine.raw_connection()
+        except psycopg.Error as error:
+            # Unlike `connect`, this leaves the driver's error bare, and so not known for an outage.
+            raise DBAPIError.instance(None, None, error, psycopg.Error) from error
         driver: Any = self._pooled.driver_connection
         self._pooled.detach()
         self._driver, self.closed = driver, False
