@@ -9,8 +9,8 @@ from typing import Any, Final
 from sqlalchemy import Select, bindparam, func, literal_column, select, union_all
 
 from bpmn_schedule.model.action import COMPLETE, CONTINUE, EVENT, START, TIMER
-from bpmn_schedule.model.firing import FiringRecord
-from bpmn_schedule.storage.dialects import Among, DeeplyRecursive
+from bpmn_schedule.model.firing import FiringRecord, FiringState
+from bpmn_schedule.storage.dialects import POSTGRES, Among, DeeplyRecursive
 from bpmn_schedule.storage.firings import IS_WAITING, SELECT
 from bpmn_schedule.storage.tables import firing
 from bpmn_schedule.storage.transaction import Transaction
@@ -19,12 +19,12 @@ from bpmn_schedule.storage.transaction import Transaction
 LONG = 20
 AGE: Final = attrgetter("scheduled_time", "id")
 
-# The order keeps PostgreSQL from reading the whole queue, when its statistics take that to be short.
-_WHOLE = SELECT.where(Among(firing.c.instance_id, "ids"), IS_WAITING, firing.c.kind != START).order_by(
-    firing.c.instance_id
-)
-_SOME = _WHOLE.limit(bindparam("most"))
-_LOCKED = _WHOLE.with_for_update()
+_OF_INSTANCES = SELECT.where(Among(firing.c.instance_id, "ids"), firing.c.kind != START)
+_SOME = _OF_INSTANCES.where(IS_WAITING).order_by(firing.c.instance_id).limit(bindparam("most"))
+_LOCKED = _OF_INSTANCES.where(IS_WAITING).order_by(firing.c.scheduled_time, firing.c.id).with_for_update()
+# Given the shelf, PostgreSQL reads the whole queue while its statistics take that to be short. This reads the
+# instance's own history instead, which is done once, at its end.
+_AT_THE_END = _OF_INSTANCES.where(firing.c.state == FiringState.WAITING).order_by(firing.c.id).with_for_update()
 
 _ITS = firing.c.instance_id == bindparam("instance"), IS_WAITING
 _OWN_EVENTS = *_ITS, firing.c.kind == EVENT, firing.c.parent_id.is_(None)
@@ -63,12 +63,12 @@ class Abridged(list[FiringRecord]):
     """A mailbox from which the events that cannot be next are left out, such as one behind another of its name."""
 
 
-def fetch(tx: Transaction, instance_ids: Collection[str], *, lock: bool = False) -> dict[str, list[FiringRecord]]:
-    """The waiting firings of each instance that has any, oldest first. Unless they are locked, many are Abridged."""
+def fetch(tx: Transaction, instance_ids: Collection[str]) -> dict[str, list[FiringRecord]]:
+    """The waiting firings of each instance that has any, oldest first. A long mailbox may be Abridged."""
     if not instance_ids:
         return {}
     boxes: dict[str, list[FiringRecord]] = {}
-    if lock or tx.joined:
+    if tx.joined:
         records = list(starmap(FiringRecord, tx.rows(_LOCKED, {"ids": instance_ids})))
     else:
         records, long = _short(tx, set(instance_ids))
@@ -76,6 +76,12 @@ def fetch(tx: Transaction, instance_ids: Collection[str], *, lock: bool = False)
     for record in sorted(records, key=AGE):
         boxes.setdefault(str(record.instance_id), []).append(record)
     return boxes
+
+
+def lock_unheard(tx: Transaction, instance_ids: Collection[str]) -> list[FiringRecord]:
+    """All that still waits for instances that have ended."""
+    statement = _AT_THE_END if tx.family == POSTGRES else _LOCKED
+    return list(starmap(FiringRecord, tx.rows(statement, {"ids": instance_ids})))
 
 
 def oldest_events(tx: Transaction, instance_id: str, name: str, most: int) -> list[tuple[int, str]]:

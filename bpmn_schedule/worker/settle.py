@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import CONTINUE, EVENT, START
 from bpmn_schedule.model.due import plan
-from bpmn_schedule.model.firing import Firing, FiringRecord, FiringState, Reason
-from bpmn_schedule.model.ids import made_by
-from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord, InstanceState, waits_for_catch
-from bpmn_schedule.model.names import error_text
-from bpmn_schedule.model.policy import load_policy, usual_backoff
+from bpmn_schedule.model.firing import Firing, FiringRecord, FiringState
+from bpmn_schedule.model.instance import OPEN, STARTING, InstanceRecord, InstanceState
+from bpmn_schedule.model.policy import load_policy
 from bpmn_schedule.model.schedule import AFTER_OUTCOME, ScheduleRecord, ScheduleState
 from bpmn_schedule.scheduler.deferred import DeferredClient
 from bpmn_schedule.scheduler.firings import send
@@ -21,13 +19,11 @@ from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.schedules import instance_lifecycle, lifecycle
 from bpmn_schedule.storage import expiries, firings, gates, instances, schedules
 from bpmn_schedule.storage.transaction import Transaction
-from bpmn_schedule.timing.instants import MICROSECOND
 from bpmn_schedule.worker import read_ahead
-from bpmn_schedule.worker.job import Effects, Job, Outcome, WorkerDied
+from bpmn_schedule.worker.job import Effects, Job, Outcome
 from bpmn_schedule.worker.order import in_order
+from bpmn_schedule.worker.put_back import CUT_SHORT, put_back
 from bpmn_schedule.worker.replay import ReplayUnit
-
-_CUT_SHORT = (Outcome.INTERRUPTED, Outcome.CRASHED)
 
 
 def settle(runtime: Runtime, tx: Transaction, jobs: Sequence[Job]) -> list[FiringRecord]:
@@ -170,7 +166,7 @@ class _Settlement:
         elif gone:
             firing.state, firing.ended_at = FiringState.CANCELLED, now
         else:
-            self._put_back(job, firing)
+            self._exhausted += put_back(self._unit, job, firing)
             if instance and firing.kind == START:
                 self._keep_or_free_slot(job, firing, instance)
             elif instance:
@@ -233,56 +229,11 @@ class _Settlement:
             gates.save_values(self._tx, {id: slot.limit_value})
         return stored
 
-    def _put_back(self, job: Job, firing: FiringRecord) -> None:
-        now, delay = self._tx.now, None
-        schedule = None if firing.parent_id else self._unit.records.get(firing.schedule_id or "")
-        firing.state = FiringState.WAITING
-        if job.outcome in (Outcome.FAILED, Outcome.DECLINED) and not isinstance(job.error, WorkerDied):
-            # Only a firing that is yet to end an attempt is suspected of killing its worker.
-            firing.crashes = 0
-        if job.outcome is Outcome.FAILED:
-            firing.failures, firing.error, delay = firing.failures + 1, error_text(job.error or Exception()), job.delay
-            firing.traceback = job.traceback
-            if delay is None or (job.until_next_time and schedule and self._is_overtaken(firing, schedule, delay)):
-                firing.state, firing.ended_at = FiringState.CANCELLED if job.removal else FiringState.FAILED, now
-                self._exhausted += [schedule] if schedule and job.removal == "cancel" else []
-        elif job.outcome in _CUT_SHORT:
-            firing.interruptions += 1
-            firing.crashes += job.outcome is Outcome.CRASHED
-            # A firing that keeps being cut short must leave the next worker time for other work.
-            delay = _backoff(firing.interruptions - 2) if firing.interruptions > 2 else None
-        elif job.outcome is Outcome.DECLINED and waits_for_catch(firing):
-            delay = min(max(now - firing.scheduled_time, _backoff(1)), _backoff(100))
-            firing.error = firing.traceback = None
-        elif job.outcome is Outcome.DECLINED:
-            firing.state, firing.skip_reason, firing.ended_at = FiringState.SKIPPED, Reason.NOT_WAITING.value, now
-        elif not firing.failures and not firing.interruptions:
-            firing.started_at = firing.worker = None
-
-        if firing.state != FiringState.WAITING:
-            return
-        if schedule and schedule.state == ScheduleState.CANCELLED:
-            firing.state, firing.ended_at = FiringState.CANCELLED, now
-        else:
-            firing.paused = bool(schedule and schedule.state == ScheduleState.PAUSED)
-            firing.retry_at = None if delay is None else now + delay
-
-    def _is_overtaken(self, firing: FiringRecord, schedule: ScheduleRecord, delay: int) -> bool:
-        """Whether the schedule has fired again, or will be due by the time of another attempt."""
-        following = schedule.due
-        if schedule.shape == AFTER_OUTCOME and schedule.time is None and not schedule.error:
-            following = self._unit.series_of(schedule).after_outcome(schedule.position, firing.scheduled_time).time
-        # The rest of a backlog or a backfill was recorded along with it, and is not its next time.
-        last = schedule.last_firing or firing.id
-        if made_by(last) > made_by(firing.id) and firings.lock_unfinished(self._tx, [last]):
-            return True
-        return following is not None and following <= self._tx.now + delay
-
     def _keep_or_free_slot(self, job: Job, firing: FiringRecord, slot: InstanceRecord) -> None:
         """A dead worker may have started the instance in an outside host, so its slot stays with the firing. So does
         the row of an instance that the host has already reported.
         """
-        keeps = job.outcome in _CUT_SHORT or (job.outcome is Outcome.RETURNED and firing.interruptions > 0)
+        keeps = job.outcome in CUT_SHORT or (job.outcome is Outcome.RETURNED and firing.interruptions > 0)
         keeps |= job.holds_slot
         keeps = (keeps and firing.state == FiringState.WAITING and not firing.paused) or slot.state != STARTING
         route = lanes.route(lanes.ADMITTED if keeps else START, firing.target)
@@ -303,7 +254,3 @@ def _needs_schedule(job: Job) -> bool:
     if job.outcome is not Outcome.DONE or not _stands_alone(job):
         return True
     return job.effects is not None and (job.effects.memory is not None or job.effects.next_time is not None)
-
-
-def _backoff(failures: int) -> int:
-    return usual_backoff(failures) // MICROSECOND

@@ -115,7 +115,7 @@ def test_one_key_created_twice_with_two_definitions_is_a_conflict(scheduler, rac
     assert [schedule.next_time.hour for schedule in scheduler.schedules()] == [9]
 
 
-@pytest.mark.parametrize("point", [(leases, "insert"), (instances, "save")], ids=["claim", "settle"])
+@pytest.mark.parametrize("point", [(leases, "insert"), (instances, "save_changes")], ids=["claim", "settle"])
 def test_a_payment_behind_a_reminder_overwrites_nothing(scheduler, host, worker, clock, race, point):
     host.deploy(DUNNING)
     id = host.start("dunning", {"reminders": 0}).id
@@ -127,7 +127,7 @@ def test_a_payment_behind_a_reminder_overwrites_nothing(scheduler, host, worker,
     assert (scheduler.get(schedule).state, states(scheduler, schedule)) == ("cancelled", ["done"])
 
 
-@pytest.mark.parametrize("point", [(leases, "insert"), (instances, "save")], ids=["claim", "settle"])
+@pytest.mark.parametrize("point", [(leases, "insert"), (instances, "save_changes")], ids=["claim", "settle"])
 def test_a_reminder_behind_a_payment_is_never_sent(scheduler, host, worker, clock, race, point):
     host.deploy(DUNNING)
     id = host.start("dunning", {"reminders": 0}).id

@@ -55,8 +55,7 @@ def save_instances(unit: UnitOfWork, saves: Sequence[tuple[InstanceRecord, Insta
         ids = [record.id for record in ended]
         instances.free_values(tx, [old for new, old in saves if new.state not in OPEN])
         cancel_owned(unit, ids)
-        unheard = [firing for mailbox in mailboxes.fetch(tx, ids, lock=True).values() for firing in mailbox]
-        waiting.cancel_firings(tx, unheard)
+        waiting.cancel_firings(tx, mailboxes.lock_unheard(tx, ids))
         # A start that has yet to end releases its followers when it does.
         started = [new for new, old in saves if new.state not in OPEN and old.state != STARTING]
         firings.release_followers(tx, [each.firing_id for each in started if each.firing_id and each.schedule_id])
