@@ -42,7 +42,7 @@ def among(look: Inspection, waiters: Sequence[Waiter], marked: Mapping[str, Mark
     for source in problems.sources(look.tx, ids):
         own.setdefault(source.instance_id, []).append(source)
     discarded = problems.discarded(look.tx, own)
-    for waiter in waiters:
+    for waiter in (each for each in waiters if each.id in own or each.id in marked):
         catches, sources = _readable_catches(waiter), own.get(waiter.id, [])
         if (mark := marked.get(waiter.id)) and all(each.target != mark.content for each in sources):
             sources = [*sources, OwnSchedule("", waiter.id, mark.content, _DELETED, mark.time, None)]
