@@ -32,24 +32,34 @@ def _columns_of(records: Sequence[Struct], names: Sequence[str]) -> Columns:
 
 
 def insert_records(tx: Transaction, table: Table, records: Sequence[Struct]) -> None:
-    _insert_records(tx, table, records, if_absent=False)
+    _insert_records(tx, table, records, "insert")
 
 
 def insert_absent_records(tx: Transaction, table: Table, records: Sequence[Struct]) -> Callable[[], bool]:
     """Leave out those that a unique index refuses. The result says, when called, whether it is sure that none was."""
-    counts = _insert_records(tx, table, records, if_absent=True)
+    counts = _insert_records(tx, table, records, "insert_if_absent")
     # MariaDB counts the rows that it found as well.
     return lambda: tx.family != MARIADB and sum(count() for count in counts) == len(records)
 
 
-def _insert_records(tx: Transaction, table: Table, records: Sequence[Struct], *, if_absent: bool) -> list[Count]:
+def insert_new_records(tx: Transaction, table: Table, records: Sequence[Struct]) -> Callable[[], bool]:
+    """The same for records whose ids were just made. MariaDB can then be sure too, by finding those ids."""
+    if tx.family != MARIADB:
+        return insert_absent_records(tx, table, records)
     if len(records) == 1:
-        return [_insert(tx, table, asdict(records[0]), {}, if_absent=if_absent)]
+        (count,) = _insert_records(tx, table, records, "insert_returning_id")
+        return lambda: count() == 1
+    insert_absent_records(tx, table, records)
+    return lambda: bool(
+        tx.tuples(_count_among(table), {"ids": _columns_of(records, ["id"])["id"]})[0][0] == len(records)
+    )
+
+
+def _insert_records(tx: Transaction, table: Table, records: Sequence[Struct], verb: str) -> list[Count]:
+    if len(records) == 1:
+        return [_insert(tx, table, asdict(records[0]), {}, verb)]
     chunks = (records[start : start + _CHUNK] for start in range(0, len(records), _CHUNK))
-    return [
-        _insert(tx, table, *_split(_columns_of(chunk, chunk[0].__struct_fields__)), if_absent=if_absent)
-        for chunk in chunks
-    ]
+    return [_insert(tx, table, *_split(_columns_of(chunk, chunk[0].__struct_fields__)), verb) for chunk in chunks]
 
 
 def update_records(tx: Transaction, table: Table, records: Sequence[Struct], names: Sequence[str]) -> None:
@@ -64,13 +74,13 @@ def update_records(tx: Transaction, table: Table, records: Sequence[Struct], nam
 
 def insert_rows(tx: Transaction, table: Table, columns: Columns, *, if_absent: bool = False) -> None:
     if columns:
-        _insert(tx, table, *_split(columns), if_absent=if_absent)
+        _insert(tx, table, *_split(columns), "insert_if_absent" if if_absent else "insert")
 
 
-def _insert(tx: Transaction, table: Table, same: dict[str, Any], varying: Columns, *, if_absent: bool) -> Count:
+def _insert(tx: Transaction, table: Table, same: dict[str, Any], varying: Columns, verb: str) -> Count:
     defaulted = _with_default(table)
     same = {name: value for name, value in same.items() if value or (value is None) == (name in defaulted)}
-    return _run(tx, "insert_if_absent" if if_absent else "insert", table, same, varying)
+    return _run(tx, verb, table, same, varying)
 
 
 def _split(columns: Columns) -> tuple[dict[str, Any], Columns]:
@@ -98,7 +108,10 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
     else:
         rows = zip(*(varying.get(name) or repeat(same[name]) for name in order), strict=False)
         sent = list(rows) if positional else [dict(zip(order, row, strict=True)) for row in rows]
-    count = connection.exec_driver_sql(sql, sent, _COUNTING if verb == "insert_if_absent" else None).rowcount
+    if verb == "insert_returning_id":
+        count = int(connection.exec_driver_sql(f"{sql} RETURNING id", sent).scalar() == same["id"])
+    else:
+        count = connection.exec_driver_sql(sql, sent, _COUNTING if verb == "insert_if_absent" else None).rowcount
     return lambda: count
 
 
@@ -120,6 +133,11 @@ def _send(tx: Transaction, shape: tuple[Any, ...], values: Mapping[str, Any], si
 def _with_default(table: Table) -> frozenset[str]:
     """Every default is zero, false or empty."""
     return frozenset(column.key for column in table.c if column.server_default is not None)
+
+
+@lru_cache
+def _count_among(table: Table) -> Executable:
+    return select(func.count()).where(Among(table.c.id, "ids"))
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from sqlalchemy import Executable, bindparam, func, literal_column, select
 from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.storage import optimistic
 from bpmn_schedule.storage.autocommit import Autocommit
-from bpmn_schedule.storage.bulk import can_overlap, insert_absent_records, insert_records, update_records
+from bpmn_schedule.storage.bulk import can_overlap, insert_new_records, insert_records, update_records
 from bpmn_schedule.storage.dialects import POSTGRES, Among
 from bpmn_schedule.storage.tables import change, schedule
 from bpmn_schedule.storage.transaction import Transaction
@@ -91,7 +91,7 @@ def insert(tx: Transaction, records: Sequence[ScheduleRecord]) -> Callable[[], b
             return lambda: True
         # In one order, so that two creators of the same keys do not deadlock.
         records = [*keyed, *filterfalse(_KEY, records)]
-    return insert_absent_records(tx, schedule, records)
+    return insert_new_records(tx, schedule, records)
 
 
 class Stream:

@@ -80,6 +80,17 @@ def test_everyday_writes_need_no_transaction(scheduler):
     ]
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_create_whose_keys_are_free_reads_no_schedule(scheduler, size):
+    statements = []
+    event.listen(scheduler.engine, "before_cursor_execute", lambda _, __, sql, *rest: statements.append(sql))
+    made = scheduler.create_many(keyed(range(size)))
+    assert [sql for sql in statements if sql.startswith("SELECT") and ".timing" in sql] == []
+    again = scheduler.create_many(keyed(range(size)))
+    assert [(each.id, each.created) for each in again] == [(each.id, False) for each in made]
+    assert [sql for sql in statements if sql.startswith("SELECT") and ".timing" in sql]
+
+
 def test_a_late_mistake_undoes_the_parts_already_written(scheduler):
     entries = [(Simple(), Task("job", number)) for number in range(3500)]
     with pytest.raises(InvalidSchedule):
