@@ -5,17 +5,26 @@ unnest, since `executemany` halves its rate; SQLite and MariaDB get plain rows.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
-from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, select
+from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, null, select
 from sqlalchemy.sql.elements import ColumnElement
 
 from bpmn_schedule.storage.autocommit import cursor_for
-from bpmn_schedule.storage.dialects import MARIADB, POSTGRES, Among, array_literal, binds_by_type, insert_if_absent
+from bpmn_schedule.storage.dialects import (
+    MARIADB,
+    POSTGRES,
+    SQLITE,
+    Among,
+    array_literal,
+    binds_by_type,
+    insert_if_absent,
+)
 from bpmn_schedule.storage.transaction import Count, Transaction
 
 Columns = Mapping[str, Sequence[Any]]
@@ -96,12 +105,17 @@ def _split(columns: Columns) -> tuple[dict[str, Any], Columns]:
 
 def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying: Columns) -> Count:
     arrays = tuple(varying) if tx.family == POSTGRES else ()
+    nulls: tuple[str, ...] = ()
+    if varying and tx.family == SQLITE:
+        # For each row, sqlite3 looks for an adapter of None, a bool or an enum, which takes longer than binding it.
+        nulls = tuple(name for name, value in same.items() if value is None)
+        same = {name: _plain(value) for name, value in same.items() if value is not None}
     shape = (tx.family, tx.schema, verb, table, tuple(same) if arrays else (*same, *varying), arrays)
     values = same | {name: array_literal(varying[name]) for name in arrays} if arrays else same
     if tx.family == POSTGRES and (started := _send(tx, shape, values, len(varying[arrays[0]]) if arrays else 1)):
         return started
     connection = tx.connection
-    sql, order, positional = compile_write(connection.dialect, *shape)
+    sql, order, positional = compile_write(connection.dialect, *shape, nulls)
     sent: Any
     if arrays or not varying:
         sent = tuple(map(values.__getitem__, order)) if positional else values
@@ -113,6 +127,10 @@ def _run(tx: Transaction, verb: str, table: Table, same: dict[str, Any], varying
     else:
         count = connection.exec_driver_sql(sql, sent, _COUNTING if verb == "insert_if_absent" else None).rowcount
     return lambda: count
+
+
+def _plain(value: object) -> object:
+    return int(value) if isinstance(value, bool) else value.value if isinstance(value, Enum) else value
 
 
 def can_overlap(tx: Transaction, size: int) -> bool:
@@ -154,9 +172,11 @@ def compile_write(
     table: Table,
     scalars: tuple[str, ...],
     arrays: tuple[str, ...],
+    nulls: tuple[str, ...] = (),
 ) -> tuple[str, tuple[str, ...], bool]:
     """The SQL, the columns that it takes in order, and whether it takes them by position."""
     values: dict[str, ColumnElement[Any]] = {name: bindparam(name, type_=table.c[name].type) for name in scalars}
+    values.update(dict.fromkeys(nulls, null()))
     if arrays:
         kinds = [Text() if isinstance(table.c[name].type, String) else table.c[name].type for name in arrays]
         texts = [cast(bindparam(n), Text) if binds_by_type(dialect) else bindparam(n) for n in arrays]
