@@ -6,7 +6,7 @@ from itertools import starmap
 from operator import attrgetter
 from typing import Any, Final
 
-from sqlalchemy import Select, bindparam, func, literal_column, select, union_all
+from sqlalchemy import ColumnElement, Select, bindparam, func, literal_column, select, union_all
 
 from bpmn_schedule.model.action import COMPLETE, CONTINUE, EVENT, START, TIMER
 from bpmn_schedule.model.firing import FiringRecord, FiringState
@@ -28,8 +28,13 @@ _AT_THE_END = _OF_INSTANCES.where(firing.c.state == FiringState.WAITING).order_b
 
 _ITS = firing.c.instance_id == bindparam("instance"), IS_WAITING
 _OWN_EVENTS = *_ITS, firing.c.kind == EVENT, firing.c.parent_id.is_(None)
-# The index's own order, which PostgreSQL follows only if it is spelled out.
+# The index's own order. Asking for it keeps PostgreSQL from reading the whole queue, should it take that to be short.
 _BY_NAME = firing.c["parent_id", "target", "scheduled_time", "id"]
+_SOME_OF_ONE = SELECT.where(*_ITS, firing.c.kind != START).order_by(firing.c.kind, *_BY_NAME).limit(bindparam("most"))
+
+
+def _in_index_order(*conditions: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    return select(SELECT.where(*_ITS, *conditions).order_by(*_BY_NAME).subquery())
 
 
 def _oldest_of_each_name() -> Select[*tuple[Any, ...]]:
@@ -45,8 +50,8 @@ def _oldest_of_each_name() -> Select[*tuple[Any, ...]]:
 _HEADS = DeeplyRecursive(
     union_all(
         _oldest_of_each_name(),
-        SELECT.where(*_ITS, firing.c.kind.in_([literal_column(f"'{kind}'") for kind in (TIMER, COMPLETE, CONTINUE)])),
-        SELECT.where(*_ITS, firing.c.kind == EVENT, firing.c.parent_id > ""),
+        *(_in_index_order(firing.c.kind == kind) for kind in (TIMER, COMPLETE, CONTINUE)),
+        _in_index_order(firing.c.kind == EVENT, firing.c.parent_id > ""),
         # An expression hides the instance, so that the planner has only the short index of retries to choose.
         SELECT.where(firing.c.retry_at.is_not(None), func.coalesce(firing.c.instance_id, "") == bindparam("instance")),
     ).subquery()
@@ -94,7 +99,8 @@ def _short(tx: Transaction, ids: set[str]) -> tuple[list[FiringRecord], set[str]
     long: set[str] = set()
     while short := ids - long:
         most = LONG * len(short) + 1
-        records = list(starmap(FiringRecord, tx.rows(_SOME, {"ids": short, "most": most})))
+        statement, which = (_SOME, {"ids": short}) if len(short) > 1 else (_SOME_OF_ONE, {"instance": min(short)})
+        records = list(starmap(FiringRecord, tx.rows(statement, {**which, "most": most})))
         if len(records) < most:
             return records, long
         long |= {str(id) for id, count in Counter(each.instance_id for each in records).items() if count > LONG}
