@@ -211,3 +211,17 @@ def test_subscribers_hear_events_for_one_instance_and_deliveries_wait_for_them(s
     worker.run_due()
     assert (heard, [firing.subscriber for firing in scheduler.queue()]) == ([7], [None, "gone"])
     assert scheduler.remove_subscriber("note", "gone") == 1
+
+
+def test_an_event_that_is_taken_at_once_is_stored_and_heard_like_any_other(scheduler, host):
+    heard, queued = [], []
+    scheduler.event("go").connect(lambda firing: heard.append(firing.payload), weak=False)
+    scheduler.signals.firing_queued.connect(lambda firing: queued.append(firing.id), weak=False)
+    host.deploy(diagram(process("p", start(), catch("c", signal("go")), end())))
+    id = host.start("p").id
+    sent = host.send("go", {"n": 1}, to=id)
+    stored = scheduler.why(sent.id).firing
+    assert (sent.state, sent.payload, sent.instance_id) == ("done", {"n": 1}, id)
+    assert (stored.state, stored.payload, stored.ended_at) == ("done", {"n": 1}, sent.ended_at)
+    Worker(scheduler).run_due()
+    assert (host.instance(id).state, heard, queued) == ("completed", [{"n": 1}], [sent.id])
