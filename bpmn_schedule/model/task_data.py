@@ -14,6 +14,7 @@ from bpmn_schedule.model.classes import Classes, fields_of, has_fields, name_of
 ENUM: Final = "py.enum"
 OBJECT: Final = "py.object"
 _UUID = "py.UUID"
+_SCALARS = frozenset({str, int})
 _TAGS = re.compile(r'"\$type":"py\.(?:enum|object|UUID)"')
 
 
@@ -23,7 +24,7 @@ def _tagged(name: str, value: object) -> dict[str, object]:
 
 def with_classes(data: Any, classes: Classes, encoded_elsewhere: Container[type]) -> Any:
     """orjson would write a UUID or an enum as its plain value without asking, so these are found beforehand."""
-    if _is_builtin(data):
+    if type(data) in _SCALARS or _is_builtin(data):
         # Before `tag` is made: it refers to itself, and so is left to the garbage collector.
         return data
 

@@ -4,14 +4,14 @@ It costs the server a third less than an insert that passes over taken keys, and
 not count an open COPY as idle, so a worker, whose locks must be freed if it freezes, never uses one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
+from operator import attrgetter, countOf
 from typing import Any
 
 import psycopg
 from msgspec import Struct
 from msgspec.json import Encoder
-from msgspec.structs import astuple
 from sqlalchemy import Table
 
 from bpmn_schedule.storage import sending
@@ -31,7 +31,12 @@ _ENCODER = Encoder()
 class Copy:
     """Open until the transaction's next statement. If the server refuses it, its rows are inserted in the usual way."""
 
-    def __init__(self, tx: Transaction, table: Table, fields: Sequence[str]) -> None:
+    def __init__(self, tx: Transaction, table: Table, defaults: Mapping[str, object], like: Sequence[Struct]) -> None:
+        """The server parses every value, so it leaves out the columns in which the records `like` have defaults."""
+        unused = [name for name, default in defaults.items() if all(getattr(each, name) == default for each in like)]
+        fields = [name for name in defaults if name not in unused]
+        self._row, self._rest = attrgetter(*fields), attrgetter(*unused) if unused else lambda _: ()
+        self._usual_rest = self._rest(like[0])
         self._tx, self._table, self._connection = tx, table, tx.connection
         driver: Any = self._connection.connection.driver_connection
         self._driver, self._wire = driver, sending.Wire(driver.pgconn, deadline_of(driver))
@@ -49,14 +54,20 @@ class Copy:
             tx.copy = self
 
     def add(self, records: Sequence[Struct]) -> bool:
-        """False, with nothing sent, if it has ended or is full, or if CSV cannot spell these records."""
-        if self._tx.copy is not self or self._rows >= _MOST_ROWS or (text := _as_csv(records)) is None:
+        """False, with nothing sent, if it has ended or is full, or if its columns or CSV cannot hold these records."""
+        if self._tx.copy is not self or self._rows >= _MOST_ROWS:
+            return False
+        if countOf(map(self._rest, records), self._usual_rest) < len(records):
+            return False
+        if (text := _as_csv(map(self._row, records))) is None:
             return False
         # After a failure or an interrupt here there is no connection on which to end it.
         self._tx.copy = None
         with sending.as_sqlalchemy_would(self._connection, self._driver, self._sql):
-            self._driver.pgconn.put_copy_data(text)
+            # What the socket has no room for now waits until the next part is ready.
             self._wire.flush()
+            self._driver.pgconn.put_copy_data(text)
+            self._driver.pgconn.flush()
         self._tx.copy = self
         self._parts.append(records)
         self._rows += len(records)
@@ -89,7 +100,7 @@ class Copy:
                 self._wire.result()
 
 
-def _as_csv(records: Sequence[Struct]) -> bytes | None:
+def _as_csv(rows: Iterable[object]) -> bytes | None:
     """JSON arrays are lines of CSV but for their brackets."""
-    lines = _ENCODER.encode_lines(map(astuple, records))
+    lines = _ENCODER.encode_lines(rows)
     return b"\n".join([line[1:-1] for line in lines.split(b"\n")]) if postgres_reads(lines) else None

@@ -17,7 +17,8 @@ from bpmn_schedule.storage.tables import change, columns, firing, schedule
 Seen = tuple[str, tuple[Any, ...]]
 
 _FIELDS = ScheduleRecord.__struct_fields__
-_DEFAULTS = tuple({"fired": 0, "uncounted": 0, "key_scope": ""}.get(name) for name in _FIELDS)
+# What the table gives a column that an insert leaves out.
+DEFAULTS = {name: {"fired": 0, "uncounted": 0, "key_scope": ""}.get(name) for name in _FIELDS}
 _WRITER: ColumnElement[str] = literal_column("xmin")
 
 
@@ -34,7 +35,7 @@ def insert(tx: Direct, record: ScheduleRecord) -> bool:
     """False if its key is taken."""
     # The server prepares every column that is given anew for each row, and half of them are at their defaults.
     values = astuple(record)
-    given = bytes(map(ne, values, _DEFAULTS))
+    given = bytes(map(ne, values, DEFAULTS.values()))
     return tx.write_row(_insert(tx.schema, given), compress(values, given))
 
 

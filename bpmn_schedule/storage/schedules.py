@@ -110,7 +110,7 @@ class Stream:
 
             self._hopeful = self._last() and not (self._copy and self._copy.refused)
             if self._hopeful:
-                self._copy = copying.Copy(tx, schedule, FIELDS)
+                self._copy = copying.Copy(tx, schedule, optimistic.DEFAULTS, records)
                 if self._copy.add(records):
                     return self._copy.wait
         self._last = insert(tx, records)

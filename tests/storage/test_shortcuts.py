@@ -130,6 +130,15 @@ def test_copied_rows_are_those_that_an_insert_stores(scheduler, copies, monkeypa
 
 
 @postgres_only
+def test_a_value_that_first_appears_late_in_a_large_batch_is_stored(scheduler):
+    entries = keyed(range(2600))
+    entries[2000][2]["name"], entries[2599][2]["linked_resource"] = "late", "last"
+    made = scheduler.create_many(entries)
+    assert [each._record for each in scheduler.schedules()] == [each._record for each in made]
+    assert (scheduler.get("k2000").name, scheduler.get("k2599").linked_resource) == ("late", "last")
+
+
+@postgres_only
 def test_a_part_that_csv_cannot_spell_is_inserted(scheduler):
     scheduler.acting_as("tab\there").create_many(keyed(range(1500)))
     assert [each.created_by for each in scheduler.schedules()] == ["tab\there"] * 1500

@@ -149,6 +149,17 @@ def test_equal_meanings_have_one_definition():
     }
 
 
+@pytest.mark.parametrize("zone", [None, UTC])
+@pytest.mark.parametrize(
+    "parts", [(33, 1, 4), (2027, 3, 1, 9, 0, 5), (2027, 3, 1, 9, 0, 0, 120_000), (1969, 1, 1, 0, 0, 0, 1)]
+)
+def test_a_start_is_stored_as_python_spells_it(parts, zone):
+    start = datetime(*parts, tzinfo=zone)
+    timing = Simple(start, timezone="UTC")
+    assert timing.start_time == start.isoformat()
+    assert load_timing(timing.definition()).preview(now="0001-01-03") == [start.replace(tzinfo=UTC)]
+
+
 def test_replace_changes_only_the_fields_given():
     timing = Simple("2027-03-01 09:00", end_time="2027-04-01")
     changed = timing.replace(timezone=" america/new york ", end_time=None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 
 from msgspec.structs import replace
 
@@ -52,7 +51,7 @@ def create_as_planned(spec: ScheduleSpec, planned: Schedule, caller: Caller, uni
     route, needs_input = check_target(unit, spec, caller)
     if needs_input:
         require_input(unit, spec, route)
-    unit.add(record := copy(planned._record))
+    unit.add(record := replace(planned._record))
     unit.send()
     if unit.lost_keys():
         return create(unit, [spec], caller)
@@ -70,7 +69,7 @@ class _Creation:
         # The keys that may yet turn out to be taken, each with the place of its create.
         self._unconfirmed: dict[Key, int] = {}
         # What need be worked out only once, however many schedules share it.
-        self._targets: dict[tuple[str, str, str | None, str], tuple[str, bool, Policy, str]] = {}
+        self._templates: dict[tuple[str, str, str | None, str], tuple[ScheduleRecord, bool, Policy]] = {}
         self._beginnings: dict[str, tuple[Series, Position]] = {}
 
     def add(self, specs: Sequence[ScheduleSpec]) -> None:
@@ -83,6 +82,7 @@ class _Creation:
                 unconfirmed[key] = len(results)
             results.append(self._create(spec))
         self._beginnings.clear()
+        self._templates.clear()
         unit.send()
 
     def confirm(self) -> None:
@@ -120,47 +120,37 @@ class _Creation:
         self, spec: ScheduleSpec, timing: Timing, predecessor: ScheduleRecord | None
     ) -> tuple[ScheduleRecord, int | None]:
         """With the time that its clock has left, if it is a deadline."""
-        unit, caller, now = self._unit, self._caller, self._unit.now
-        shared = spec.kind, spec.target, spec.recipient, spec.policy
-        route, needs_input, policy, lane = self._targets.get(shared) or self._targets.setdefault(
-            shared, self._aim(spec)
-        )
+        unit, shared = self._unit, (spec.kind, spec.target, spec.recipient, spec.policy)
+        if (found := self._templates.get(shared)) is None:
+            found = self._templates[shared] = self._template(spec)
+        template, needs_input, policy = found
         if needs_input:
-            require_input(unit, spec, route)
-        time = timing.only_time(now)
-        at = time or 0
-        record = ScheduleRecord(
-            spec.id,
-            spec.kind,
-            spec.target,
-            spec.recipient,
-            spec.data,
-            route,
-            spec.timing_text,
-            ONE_OFF,
-            None,
-            spec.policy,
-            time,
-            at,
-            at - 1,
-            at,
-            1,
-        )
-        record.lane, record.created_at, record.trace = lane, now, unit.trace
-        record.name, record.linked_resource, record.process = spec.name, spec.linked_resource, spec.process
-        record.owner, record.creator, record.element = spec.owner, caller.instance, caller.element
-        record.created_by = caller.by or None
+            require_input(unit, spec, template.route)
+        record = replace(template)
+        record.id, record.data, record.timing = spec.id, spec.data, spec.timing_text
+        record.name, record.linked_resource, record.owner = spec.name, spec.linked_resource, spec.owner
         if spec.key:
             record.key, record.key_scope = spec.key
-        time_left = self._begin(record, timing, predecessor) if time is None else None
-        plan(record, policy, unit.series_of, now)
+        time_left = None
+        if (time := timing.only_time(unit.now)) is None:
+            time_left = self._begin(record, timing, predecessor)
+        else:
+            record.time = record.nominal = record.anchor = time
+            record.mark = time - 1
+        plan(record, policy, unit.series_of, unit.now)
         return record, time_left
 
-    def _aim(self, spec: ScheduleSpec) -> tuple[str, bool, Policy, str]:
-        """Its route, whether a limit needs an input of it, its policy and its lane."""
-        route, needs_input = check_target(self._unit, spec, self._caller)
-        policy = load_policy(spec.policy)
-        return route, needs_input, policy, lane_of(spec.kind, route, policy.priority)
+    def _template(self, spec: ScheduleSpec) -> tuple[ScheduleRecord, bool, Policy]:
+        """A one-off with this action and policy, whether a limit needs an input of it, and the policy."""
+        unit, caller, policy = self._unit, self._caller, load_policy(spec.policy)
+        route, needs_input = check_target(unit, spec, caller)
+        record = ScheduleRecord(
+            "", spec.kind, spec.target, spec.recipient, None, route, "", ONE_OFF, None, spec.policy, None, 0, 0, 0, 1
+        )
+        record.lane, record.process = lane_of(spec.kind, route, policy.priority), spec.process
+        record.created_at, record.trace, record.created_by = unit.now, unit.trace, caller.by or None
+        record.creator, record.element = caller.instance, caller.element
+        return record, needs_input, policy
 
     def _begin(self, record: ScheduleRecord, timing: Timing, predecessor: ScheduleRecord | None) -> int | None:
         unit = self._unit

@@ -4,13 +4,13 @@ from functools import lru_cache
 from typing import Any, Final, Literal, get_args
 
 from bpmn_schedule.errors import InvalidSchedule, invalid, quote, suggestion
-from bpmn_schedule.model.action import EVENT, SELF, START, TASK, TIMER, Action, Event
+from bpmn_schedule.model.action import EVENT, SELF, START, TASK, TIMER, Action, Event, Task
 from bpmn_schedule.model.codec import Codec, to_json
 from bpmn_schedule.model.names import read_name, read_optional_name
 from bpmn_schedule.model.policy import POLICY_FIELDS, change_policy, default_policy
 from bpmn_schedule.scheduler.caller import Caller
 from bpmn_schedule.storage.schedules import Key
-from bpmn_schedule.timing import Disabled, Timing, parse_timing
+from bpmn_schedule.timing import Disabled, Simple, Timing, parse_timing
 from bpmn_schedule.timing.values import read_choice
 
 IfExists = Literal["error", "keep", "update"]
@@ -52,13 +52,12 @@ class ScheduleSpec:
         action: Action,
         options: dict[str, Any] = _NO_OPTIONS,
     ) -> None:
-        if not isinstance(action, Action):
-            raise invalid("action", action, "is not an Event, a StartProcess or a Task.")
-        self.timing = timing if isinstance(timing, Timing) else read_timing(timing)
+        # Exact types are asked for first, since `isinstance` is slow with a union or an abstract class.
+        if type(action) is not Task:
+            _check_action(action)
+        self.timing = timing if type(timing) is Simple else read_timing(timing)
         self.timing_text = to_json(self.timing.definition()) if self.timing else ""
         self.kind = action.kind
-        if isinstance(action, Event) and action.key:
-            raise invalid("business_key", action.key, "is looked up only by `create`. Give the instance's id as `to`.")
         self.target, self.recipient, data = action.parts()
         self.data = codec.encode(data, action.data_parameter, for_task=self.kind == TASK)
         self.policy = default_policy(self.kind)
@@ -109,12 +108,21 @@ class ScheduleSpec:
         return self.target if self.kind == START else None
 
 
+def _check_action(action: object) -> None:
+    if not isinstance(action, Action):
+        raise invalid("action", action, "is not an Event, a StartProcess or a Task.")
+    if isinstance(action, Event) and action.key:
+        raise invalid("business_key", action.key, "is looked up only by `create`. Give the instance's id as `to`.")
+
+
 @lru_cache(maxsize=1024)
 def _with_priority(policy: str, priority: int) -> str:
     return change_policy(policy, TASK, {"priority": priority})
 
 
 def read_timing(timing: object) -> Timing | None:
+    if isinstance(timing, Timing):
+        return timing
     if isinstance(timing, str | bytes):
         timing = parse_timing(timing)
     if isinstance(timing, Timing | Disabled):
