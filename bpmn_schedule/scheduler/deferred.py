@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from functools import partial
 from typing import TypeVar
 
@@ -129,7 +128,7 @@ class DeferredClient(ScheduleClient):
         # A calendar may be edited before the step is settled.
         if schedule and schedule.created and not schedule._record.calendar:
             _, answer, time = self._answers[-1]
-            planned = replace(schedule, _record=copy(schedule._record))
+            planned = replace(schedule, _record=replace(schedule._record))
             self._answers[-1] = partial(create_as_planned, spec, planned, self.caller), answer, time
         return schedule
 
@@ -175,4 +174,5 @@ def _gist(result: object) -> object:
     if not isinstance(result, Schedule):
         return None
     # A dry run records no firings, so it cannot tell when they complete a schedule or make it active again.
-    return result.id, result.created, ScheduleState.ACTIVE if result.state == ScheduleState.COMPLETED else result.state
+    state = result._record.state
+    return result.id, result.created, ScheduleState.ACTIVE if state == ScheduleState.COMPLETED else state

@@ -1,7 +1,6 @@
 """Settling: writing the outcomes of a batch of jobs in one transaction, each guarded by its lease."""
 
 from collections.abc import Iterable, Sequence
-from copy import copy
 
 from msgspec.structs import replace
 
@@ -147,7 +146,7 @@ class _Settlement:
         return replace(job, outcome=Outcome.RETURNED, effects=None)
 
     def _settle(self, job: Job, instance: InstanceRecord | None) -> FiringRecord:
-        firing, now = copy(job.firing), self._tx.now
+        firing, now = replace(job.firing), self._tx.now
         gone = bool(firing.instance_id) and (instance is None or instance.ended_at is not None)
         # An outside host may report, or complete, an instance in the middle of its own step.
         if job.outcome is Outcome.DONE and (not gone or (instance and instance.state == InstanceState.COMPLETED)):
@@ -196,7 +195,7 @@ class _Settlement:
     def _save(self, job: Job, firing: FiringRecord, stored: InstanceRecord) -> InstanceRecord:
         """The instance as a successful step leaves it."""
         result = self._latest.get(firing.id) or (job.effects and job.effects.instance)
-        saved = copy(result) if result else replace(stored, state=InstanceState.RUNNING)
+        saved = replace(result) if result else replace(stored, state=InstanceState.RUNNING)
         # The result was made from the row as it was claimed, which may not have been linked to its start yet.
         saved.schedule_id, saved.firing_id = stored.schedule_id, stored.firing_id
         if firing.kind == START:
