@@ -1,7 +1,7 @@
 """A long run of new rows, sent with PostgreSQL's COPY while Python works out those that follow.
 
-It costs the server a third less than an insert that passes over taken keys, and Python a quarter as much. A server does
-not count an open COPY as idle, so a worker, whose locks must be freed if it freezes, never uses one.
+It costs the server about a third less than an insert that passes over taken keys. A server does not count an open COPY
+as idle, so a worker, whose locks must be freed if it freezes, never uses one.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -164,6 +164,13 @@ def test_a_large_batch_that_is_given_again_is_not_copied(scheduler, copies):
 
 
 @postgres_only
+def test_a_large_batch_is_copied_into_its_own_schema(blank_url, copies):
+    with Scheduler(blank_url, schema="Tenant B") as scheduler:
+        scheduler.create_many(keyed(range(1500)))
+        assert (data_of(scheduler), [copy.refused for copy in copies]) == (list(range(1500)), [False])
+
+
+@postgres_only
 def test_a_large_batch_reaches_a_table_with_row_security(blank_url, copies):
     Scheduler.migrate(blank_url)
     engine = create_engine(blank_url)
