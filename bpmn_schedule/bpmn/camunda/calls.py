@@ -39,8 +39,8 @@ def translate_call(document: Document, node: Element, mappings: Mappings) -> Non
     inputs = bind(document, node, mappings.inputs, inward, sets=True)
     # In Camunda 7 an input parameter is a local variable of the activity, which crosses only as others do.
     given = (inputs if is_8 or all_in else {}) | _linked(document, links, "in", inward)
-    for loop in () if all_in else node.iterfind(f"*/*/{ZEEBE}loopCharacteristics"):
-        # In Camunda 8 the item is a local variable of the activity, and so crosses with the inputs.
+    for loop in () if all_in or not inputs else node.iterfind(f"*/*/{ZEEBE}loopCharacteristics"):
+        # In Camunda 8 the item is a local variable of the activity, and so crosses with the inputs, if there are any.
         if (item := loop.get("inputElement", "").strip()) and item not in given:
             given[variable_name(item)] = inward.read(item, optional=True)
     returned = bind(document, node, mappings.outputs if is_8 else [], outward, sets=True)

@@ -7,7 +7,7 @@ from typing import Any
 from bpmn_schedule.bpmn.engine.tokens import Token
 from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed
 from bpmn_schedule.bpmn.expressions.runtime import as_typed
-from bpmn_schedule.bpmn.graph import Trigger
+from bpmn_schedule.bpmn.graph import EventHandler, Trigger
 from bpmn_schedule.bpmn.parser.program import Program
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError, evaluate
 from bpmn_schedule.model.codec import InvalidData, decode, decode_short, encode
@@ -36,18 +36,37 @@ def remember(token: Token, trigger: Trigger, payload: Any, trusted: bool, *, sen
         scope.notes["correlation"] = known | carried if sent else carried | known
 
 
-def subscribe(token: Token, trigger: Trigger, evaluator: Evaluator) -> None:
+def fixed_keys(listener: EventHandler) -> dict[str, str]:
+    """The FEEL of each key that is worked out only once, by the name under which a token keeps its value."""
+    expressions = listener.trigger.from_variables.values() if listener.event.camunda == 8 else ()
+    return {_note_name(listener, each): as_typed(each) for each in expressions if as_typed(each) != each}
+
+
+def _note_name(listener: EventHandler, expression: str) -> str:
+    """A token's boundary events and event subprocesses may get different values from one expression."""
+    return f"{listener.event.kind} {as_typed(expression)}"
+
+
+def key_variables(token: Token, listener: EventHandler) -> dict[str, Any]:
+    """In Camunda 8 the key of a boundary event does not see the inputs of its activity."""
+    if listener.event.kind == "boundary" and listener.event.camunda == 8:
+        return token.scope.visible() | (token.own or {})
+    return token.visible()
+
+
+def subscribe(token: Token, listener: EventHandler, evaluator: Evaluator) -> None:
     """Fail on a key that no message could match. Camunda 8 keeps to it, whatever becomes of the variables."""
-    for expression in trigger.from_variables.values():
-        if (value := evaluator.evaluate(expression, token.visible())) is None:
+    for expression in listener.trigger.from_variables.values():
+        if (value := evaluator.evaluate(expression, key_variables(token, listener))) is None:
             problem = "the correlation key is None, so no message can match. Set it first."
             raise ExpressionFailed(as_typed(expression), problem)
-        if token.node.camunda == 8 and as_typed(expression) != expression:
-            token.notes.setdefault("subscribed", {})[as_typed(expression)] = value
+        if (name := _note_name(listener, expression)) in fixed_keys(listener):
+            token.notes.setdefault("subscribed", {})[name] = value
 
 
-def expected(token: Token, trigger: Trigger, evaluator: Evaluator) -> dict[str, Any] | None:
+def expected(token: Token, listener: EventHandler, evaluator: Evaluator) -> dict[str, Any] | None:
     """What a message must carry to reach this catch, encoded; None if any will do."""
+    trigger = listener.trigger
     values: dict[str, Any] = {}
     scope: Token | None = token
     while scope and trigger.from_payload:
@@ -57,8 +76,9 @@ def expected(token: Token, trigger: Trigger, evaluator: Evaluator) -> dict[str, 
     subscribed = token.notes.get("subscribed", {})
     for key, expression in trigger.from_variables.items():
         try:
-            kept = subscribed.get(as_typed(expression))
-            values[key] = encode(evaluator.evaluate(expression, token.visible()) if kept is None else kept)
+            if (value := subscribed.get(_note_name(listener, expression))) is None:
+                value = evaluator.evaluate(expression, key_variables(token, listener))
+            values[key] = encode(value)
         except (ScriptError, InvalidData):
             # A boundary or event subprocess may listen before its variable is set. Until then nothing matches.
             values[key] = None

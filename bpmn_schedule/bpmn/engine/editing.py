@@ -1,15 +1,20 @@
 """An operator's change to the variables of an instance."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
-from bpmn_schedule.bpmn.engine.events import activation
+from bpmn_schedule.bpmn.engine import correlation
+from bpmn_schedule.bpmn.engine.events import activation, listening
 from bpmn_schedule.bpmn.engine.tokens import State, Token
 from bpmn_schedule.bpmn.expressions.feel import expression
+from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError
 from bpmn_schedule.errors import NotFound, quote, suggestion
 
 
-def edit(state: State, values: Mapping[str, Any], removed: Collection[str], at: str | None) -> None:
+def edit(
+    state: State, evaluator: Evaluator, values: Mapping[str, Any], removed: Collection[str], at: str | None
+) -> None:
     """Change variables as the tokens `at` see them, or else in the process and in the copies made of them."""
     chosen = [state.root] if at is None else _tokens_at(state, at)
     known = {name for token in chosen for name in token.visible()}
@@ -17,7 +22,6 @@ def edit(state: State, values: Mapping[str, Any], removed: Collection[str], at: 
         if name not in known:
             raise NotFound(f"There is no variable {quote(name)}.{suggestion(name, known)}", parameter="remove")
     for name in (*values, *removed):
-        _unsubscribe(state, name)
         for token in chosen if at else _holders(state, name):
             if name in values:
                 token.assign(name, values[name], keep=False)
@@ -27,13 +31,19 @@ def edit(state: State, values: Mapping[str, Any], removed: Collection[str], at: 
                 # The called process did not change it, so it has nothing to hand back.
                 token.notes["given"].pop(name, None)
                 token.notes["given"] |= {name: values[name]} if name in values else {}
+    _correct_keys(state, evaluator, {**values, **dict.fromkeys(removed)})
 
 
-def _unsubscribe(state: State, name: str) -> None:
-    """A correlation key that was worked out from the variable is worked out again, so that it can be corrected."""
-    for token in state.tokens.values():
-        if keys := token.notes.get("subscribed"):
-            token.notes["subscribed"] = {text: key for text, key in keys.items() if name not in expression(text).names}
+def _correct_keys(state: State, evaluator: Evaluator, edits: Mapping[str, Any]) -> None:
+    """A correlation key is worked out again if it reads a variable whose new value its catch can see."""
+    for token, listener in listening(state):
+        for note, text in correlation.fixed_keys(listener).items():
+            seen = correlation.key_variables(token, listener)
+            if any(name in edits and seen.get(name) == edits[name] for name in expression(text).names):
+                token.notes.get("subscribed", {}).pop(note, None)
+                # Without a usable key, nothing matches until the variable is set again.
+                with suppress(ScriptError):
+                    correlation.subscribe(token, listener, evaluator)
 
 
 def _tokens_at(state: State, at: str) -> list[Token]:

@@ -104,7 +104,7 @@ def _note_first_payload(root: Token, token: Token, listener: EventHandler) -> No
     """Until an instance has had an event, a variable named `payload` is its own."""
     root.notes["has_payload"] = True
     start = root.node.nodes.get(root.via or "")
-    if "payload" in token.visible() and not (start and start.triggers):
+    if "payload" in token.visible() and not (start and any(each.kind != "timer" for each in start.triggers)):
         _warn_of_replacing(listener, "payload")
 
 
@@ -127,7 +127,7 @@ def deliver(
         if trigger.kind == "signal":
             signals.append((token, listener))
         elif not correlate or correlation.matches(
-            trigger, correlation.expected(token, trigger, evaluator), payload, evaluator.trusted
+            trigger, correlation.expected(token, listener, evaluator), payload, evaluator.trusted
         ):
             messages.append((token, listener))
     # A catch that fires once comes before one that repeats, which would otherwise take every message.

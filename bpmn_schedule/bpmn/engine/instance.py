@@ -115,7 +115,7 @@ class Run:
                     Wait("signal", events.awaited_name(token, listener), element, None, activation, None, repeats)
                 )
             elif trigger.kind == "message":
-                expected = correlation.expected(token, trigger, self._stepper.evaluator)
+                expected = correlation.expected(token, listener, self._stepper.evaluator)
                 found.append(
                     Wait("message", events.awaited_name(token, listener), element, expected, activation, None, repeats)
                 )
@@ -159,7 +159,7 @@ class Run:
             raise StepFailed(graph.id, f"In the business key: {error}") from error
 
     def set_variables(self, values: Mapping[str, Any], removed: Collection[str] = (), at: str | None = None) -> None:
-        editing.edit(self._state, clone(values), removed, at)
+        editing.edit(self._state, self._stepper.evaluator, clone(values), removed, at)
         self._stepper.check_conditions()
 
     def move(self, program: Program, renamed: Mapping[str, str], fired: Collection[str]) -> tuple[list[str], set[str]]:

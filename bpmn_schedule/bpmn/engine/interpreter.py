@@ -232,7 +232,7 @@ class Stepper:
                     value = self.evaluator.evaluate(trigger.expression or "", token.visible())
                     token.notes.setdefault("timers", {})[event.id] = timer_text(value, trigger.expression or "")
                 elif trigger.from_variables and (event.kind == "catch" or event.camunda == 8):
-                    correlation.subscribe(token, trigger, self.evaluator)
+                    correlation.subscribe(token, listener, self.evaluator)
             except ScriptError as error:
                 raise StepFailed(event.id, str(error)) from error.__cause__ or error
 

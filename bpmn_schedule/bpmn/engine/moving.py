@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from bpmn_schedule.bpmn.engine import events, gateways
+from bpmn_schedule.bpmn.engine import correlation, events, gateways
 from bpmn_schedule.bpmn.engine.context import StepFailed
 from bpmn_schedule.bpmn.engine.interpreter import Stepper
 from bpmn_schedule.bpmn.engine.tokens import ENTERING, JOINING, LEAVING, WAITING, Token
@@ -150,3 +150,15 @@ class Mover:
             elif id in texts:
                 token.notes.setdefault("timers", {})[id] = texts[id]
         self._stepper.arm(token, fresh)
+        self._renew_keys(token, old)
+
+    def _renew_keys(self, token: Token, old: Node) -> None:
+        """A correlation key keeps its value while its expression is the same. Any other is worked out now."""
+        before = {name for listener in old.listeners for name in correlation.fixed_keys(listener)}
+        kept = token.notes.pop("subscribed", {})
+        for listener in token.node.listeners:
+            for name in correlation.fixed_keys(listener):
+                if name in kept:
+                    token.notes.setdefault("subscribed", {})[name] = kept[name]
+                elif name not in before and events.is_listening(token, listener):
+                    correlation.subscribe(token, listener, self._stepper.evaluator)

@@ -3,7 +3,9 @@
 import pytest
 
 from bpmn_schedule.bpmn.engine.context import StepFailed
-from tests.bpmn.camunda.drawing import flow, io8, job8, node, process, script8
+from bpmn_schedule.bpmn.parser.diagram import read_diagram
+from bpmn_schedule.bpmn.parser.program import Program
+from tests.bpmn.camunda.drawing import diagram, flow, io8, job8, node, process, script8
 
 PAID = node("message", '<zeebe:subscription correlationKey="=invoice"/>', 'name="paid"', name="m")
 ON_PAID = '<messageEventDefinition messageRef="m"/>'
@@ -29,6 +31,58 @@ def test_a_key_stays_as_it_was_unless_an_operator_corrects_it(run, corrected):
     instance = run(PAID, process(script8("invoice", "=2"), node("userTask"), extra=HANDLER), invoice=1)
     instance.run.set_variables({"invoice": 3} if corrected else {"other": 3})
     assert [instance.send("paid", {"invoice": n}) for n in (2, 1, 3)] == [False, not corrected, corrected]
+
+
+def keys(instance):
+    return [key for wait in instance.run.waits() if wait.correlation for key in wait.correlation.values()]
+
+
+def move(instance, *parts):
+    instance.program = Program("p", {"p": read_diagram(diagram(*parts), "new.bpmn")})
+    return instance.run.move(instance.program, {}, ())[0]
+
+
+TWO_TASKS = process(node("userTask", name="first"), node("userTask"), extra=HANDLER)
+
+
+def test_a_corrected_key_stays_as_it_was_corrected(run):
+    instance = run(PAID, TWO_TASKS, invoice=1)
+    instance.run.set_variables({"invoice": 2})
+    instance.complete("first", invoice=3)
+    assert keys(instance) == ["2"]
+
+
+def test_correcting_one_item_leaves_the_key_of_another(run):
+    inside = node("userTask", name="first") + node("userTask", name="second") + flow("first", "second") + HANDLER
+    instance = run(PAID, process(node("subProcess", body=each(item="invoice") + inside)))
+    instance.complete("first", invoice=8)
+    instance.run.set_variables({"invoice": 9}, at="first")
+    assert keys(instance) == ["1", "9"]
+
+
+def test_a_move_keeps_a_key_and_works_out_a_changed_one(run):
+    instance = run(PAID, process(script8("invoice", "=2"), node("userTask", name="first"), extra=HANDLER), invoice=1)
+    assert (move(instance, PAID, TWO_TASKS), keys(instance)) == ([], ["1"])
+    assert move(instance, PAID.replace("=invoice", "=invoice * 10"), TWO_TASKS) == []
+    instance.complete("first", invoice=3)
+    assert keys(instance) == ["20"]
+    assert (move(instance, PAID, TWO_TASKS), keys(instance)) == ([], ["3"])
+
+
+def test_no_move_leaves_a_catch_with_no_key(run):
+    waiting = process(node("receiveTask", attributes='messageRef="m"'))
+    [problem] = move(run(PAID, waiting, invoice=1), PAID.replace("=invoice", "=order"), waiting)
+    assert "'=order'" in problem
+
+
+def test_the_key_of_a_boundary_event_is_read_outside_its_activity(run):
+    inside = node("userTask", name="ask") + HANDLER.replace('id="paid"', 'id="inner"')
+    drawn = process(node("subProcess", io8({"invoice": "=2"}), body=inside), extra=BOUNDARY)
+    waits = run(PAID, drawn, invoice=1).run.waits()
+    assert {each.element: [*each.correlation.values()] for each in waits if each.correlation} == {
+        "paid": ["1"],
+        "inner": ["2"],
+    }
 
 
 def test_an_event_subprocess_subscribes_after_the_start_event(run):
@@ -70,8 +124,12 @@ def test_items_do_not_share_the_variable_that_a_path_collects_from(run, outputs)
     assert (instance.run.data["all"], instance.run.data["quote"]) == ([10, 20], "mine")
 
 
-def test_a_call_that_passes_no_variables_still_passes_its_item(run):
-    call = node("callActivity", '<zeebe:calledElement processId="q" propagateAllParentVariables="false"/>', body=each())
+@pytest.mark.parametrize(
+    ("inputs", "passed"), [({}, [{}, {}]), ({"n": "=0"}, [{"n": 0, "item": 1}, {"n": 0, "item": 2}])]
+)
+def test_a_call_that_passes_only_its_inputs_passes_its_item_with_them(run, inputs, passed):
+    called = '<zeebe:calledElement processId="q" propagateAllParentVariables="false"/>'
+    call = node("callActivity", called + io8(inputs), body=each())
     instance = run(process(call), process(job8(name="job"), name="q"), secret=1)
-    assert [call.data for call in instance.calls] == [{"item": 1}, {"item": 2}]
+    assert [call.data for call in instance.calls] == passed
     assert "item" not in instance.run.data
