@@ -1,6 +1,7 @@
 import pytest
 
 from bpmn_schedule import Worker
+from bpmn_schedule.worker.claim import Claim
 from bpmn_schedule.worker.leases import LeaseKeeper
 from bpmn_schedule.worker.outbox import Outbox
 
@@ -38,3 +39,20 @@ def doomed(scheduler, monkeypatch):
     monkeypatch.setattr(Outbox, "flush", unless_dead(Outbox.flush))
     monkeypatch.setattr(LeaseKeeper, "hand_back", unless_dead(LeaseKeeper.hand_back))
     return doomed
+
+
+@pytest.fixture
+def watch_claims(monkeypatch):
+    """Given how to describe a job, returns a list that gains those of each claim."""
+
+    def watch(describe):
+        found, write = [], Claim.write
+
+        def noted(claim, *arguments, **options):
+            write(claim, *arguments, **options)
+            found.extend([list(map(describe, claim.jobs))] if claim.jobs else [])
+
+        monkeypatch.setattr(Claim, "write", noted)
+        return found
+
+    return watch

@@ -1,5 +1,6 @@
 """Quick tasks are claimed in batches through their limits and rates, which hold all the same."""
 
+import json
 import random
 import threading
 import time
@@ -12,25 +13,17 @@ import pytest
 from bpmn_schedule import Simple, Task, Worker
 from bpmn_schedule.scheduler.firings import lines
 from bpmn_schedule.worker import executor, intake
-from bpmn_schedule.worker.claim import Claim
 from tests.support.history import sqlite_only
 from tests.support.races import eventually
 
 
 @pytest.fixture
-def claims(monkeypatch):
+def claims(monkeypatch, watch_claims):
     """The data of the firings in each claim. However slow the machine, batches grow."""
     monkeypatch.setattr(intake, "_BATCH_SECONDS", 600)
     monkeypatch.setattr(intake, "_GATED_SECONDS", 600)
     monkeypatch.setattr(intake, "_HOARDING_SECONDS", 600)
-    found, write = [], Claim.write
-
-    def noted(claim, *arguments, **options):
-        write(claim, *arguments, **options)
-        found.extend([[claim._runtime.codec.decode(job.data) for job in claim.jobs]] if claim.jobs else [])
-
-    monkeypatch.setattr(Claim, "write", noted)
-    return found
+    return watch_claims(lambda job: json.loads(job.data))
 
 
 @pytest.mark.parametrize("few", [0, 16], ids=["side by side", "one by one"])

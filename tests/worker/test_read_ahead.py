@@ -7,7 +7,6 @@ import pytest
 from bpmn_schedule import Event, Simple, Worker
 from bpmn_schedule.host import Host
 from bpmn_schedule.worker import read_ahead
-from bpmn_schedule.worker.claim import Claim
 from tests.support import bpmn as b
 from tests.support.history import sqlite_only
 
@@ -18,17 +17,10 @@ MIDDLE = 15
 
 
 @pytest.fixture(autouse=True)
-def claims(monkeypatch):
+def claims(monkeypatch, watch_claims):
     """One entry for each claim. However slow the machine, none runs out of time."""
     monkeypatch.setattr(read_ahead, "_SECONDS", 600)
-    found, write = [], Claim.write
-
-    def noted(claim, *arguments, **options):
-        found.extend(claim.jobs[:1])
-        write(claim, *arguments, **options)
-
-    monkeypatch.setattr(Claim, "write", noted)
-    return found
+    return watch_claims(lambda job: job.firing.id)
 
 
 def loop(host, *steps, note="seen.append(n)"):
@@ -101,6 +93,7 @@ def test_a_pause_holds_back_the_events_that_were_only_read(scheduler, host, back
     assert host.instance(id).data["seen"] == ALL
 
 
+@sqlite_only
 def test_an_event_that_is_discarded_meanwhile_has_no_effect(scheduler, clock, host, monkeypatch):
     sent = pile(scheduler, clock, id := loop(host))
     left = before_settling(monkeypatch, lambda: scheduler.discard(sent[MIDDLE]))

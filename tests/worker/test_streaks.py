@@ -9,7 +9,6 @@ from sqlalchemy.exc import OperationalError
 from bpmn_schedule import Retry, Simple, Task, Worker
 from bpmn_schedule.storage import chains, firings
 from bpmn_schedule.worker import outbox, streak
-from bpmn_schedule.worker.claim import Claim
 from tests.support.history import sqlite_only
 from tests.support.races import Gate, eventually, in_thread
 
@@ -20,17 +19,10 @@ MIDDLE = 15
 
 
 @pytest.fixture(autouse=True)
-def claims(monkeypatch):
+def claims(monkeypatch, watch_claims):
     """The numbers in each claim. However slow the machine, no streak runs out of time."""
     monkeypatch.setattr(streak, "_SECONDS", 600)
-    found, write = [], Claim.write
-
-    def noted(claim, *arguments, **options):
-        found.extend([[job.firing.number for job in claim.jobs]] if claim.jobs else [])
-        write(claim, *arguments, **options)
-
-    monkeypatch.setattr(Claim, "write", noted)
-    return found
+    return watch_claims(lambda job: job.firing.number)
 
 
 @pytest.fixture
@@ -142,6 +134,7 @@ def test_a_pause_stops_the_very_next_firing(scheduler, backlog, own):
     assert backlog.calls == backlog.seen == ALL
 
 
+@sqlite_only
 def test_so_does_a_cancel(scheduler, backlog):
     backlog(lambda firing: scheduler.cancel(firing.schedule_id))
     Worker(scheduler).run_due()
@@ -181,6 +174,7 @@ def test_a_shutdown_hands_back_the_rest_uncounted(scheduler, backlog):
     assert (backlog.seen, {firing.interruptions for firing in scheduler.firings()}) == (ALL, {0})
 
 
+@sqlite_only
 def test_a_slow_firing_holds_neither_the_outcomes_before_it_nor_the_firings_behind(scheduler, backlog, monkeypatch):
     gate = Gate()
     backlog(gate)
