@@ -40,8 +40,7 @@ class OwnAdapter(HostAdapter):
     ) -> None:
         self.host, self._scheduler, self._services, self._programs = host, scheduler, services, programs
         self._timeout_of = timeout_of
-        # A trusted script may act on the world, so it is not run on a guess.
-        self._guesses = None if programs.trusted else KeyGuesses()
+        self._guesses = KeyGuesses()
         self._is_contained = not programs.trusted
 
     def start(self, step: Step) -> None:
@@ -65,6 +64,9 @@ class OwnAdapter(HostAdapter):
     def _stepping(self, step: Step, key: str, guesses: KeyGuesses | None) -> Stepping:
         read = self._reader(step)
         program, version = self._programs.program(key, read)
+        # What a trusted script, `print` or an interceptor does cannot be thrown away with its step.
+        if program.trusted or program.prints or self._scheduler.handlers.interceptors:
+            guesses, step._job.has_called = None, True
         decisions = partial(self._programs.decisions, claim=step._job.firing.lease, read=read)
         now = self._scheduler.now
         return Stepping(step, key, program, version, self._services, self._timeout_of, now, decisions, guesses)

@@ -98,7 +98,7 @@ class Job(Struct):
     stopping: threading.Event | None = None
     cancel: Callable[[], object] | None = None
     fenced: bool = False
-    # It has called, or tried to call, a function of the user's.
+    # It has called, or tried to call, a function of the user's, or may have acted on the world in another way.
     has_called: bool = False
 
     @property

@@ -64,3 +64,20 @@ def test_no_trusted_script_is_run_on_a_guess(scheduler, taken, tmp_path):
     warm_up(host, b.script("write", f"with open({str(log)!r}, 'a') as file:\n  file.write(key + ' ')\ndel file"))
     host.start("p", {"key": "taken"})
     assert log.read_text().split() == ["a", "b", "taken"]
+
+
+@sqlite_only
+def test_nothing_is_printed_on_a_guess(host, taken, caplog):
+    caplog.set_level("INFO", "bpmn_schedule.scripts")
+    warm_up(host, b.script("say", "print(key, plan['created'])"))
+    host.start("p", {"key": "taken"})
+    assert caplog.messages == ["a True", "b True", "taken False"]
+
+
+@sqlite_only
+def test_an_interceptor_sees_no_step_twice(scheduler, host, taken):
+    keys = []
+    scheduler.intercept(lambda firing, proceed: (keys.append(firing.data["key"]), proceed()))
+    warm_up(host)
+    host.start("p", {"key": "taken"})
+    assert keys == ["a", "b", "taken"]

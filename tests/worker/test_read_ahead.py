@@ -149,6 +149,15 @@ def test_what_can_act_on_the_world_runs_once_for_each_event(scheduler, clock, mo
 
 
 @sqlite_only
+def test_a_step_that_is_not_kept_prints_nothing(scheduler, clock, host, caplog):
+    caplog.set_level("INFO", "bpmn_schedule.scripts")
+    pile(scheduler, clock, loop(host, note=f"print(n)\nx = 1 / (n - {MIDDLE})"))
+    Worker(scheduler).run_due()
+    printed = [record.getMessage() for record in caplog.records if record.name == "bpmn_schedule.scripts"]
+    assert printed == [str(n) for n in range(MIDDLE + 1)]
+
+
+@sqlite_only
 @pytest.mark.parametrize("seed", range(3))
 def test_events_of_several_names_are_taken_as_they_are_one_by_one(scheduler, clock, monkeypatch, seed):
     calls, names = [], random.Random(seed).choices("abcdef", [9, 9, 3, 1, 1, 1], k=60)

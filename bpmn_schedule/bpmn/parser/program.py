@@ -1,11 +1,13 @@
 """A process together with all that it calls, ready to run."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from bpmn_schedule.bpmn.dmn.model import DECISION, Decision
 from bpmn_schedule.bpmn.finding import Finding, InvalidDiagram
 from bpmn_schedule.bpmn.graph import Node, Trigger
 from bpmn_schedule.bpmn.parser.diagram import Diagram, Process, restriction_findings
+from bpmn_schedule.bpmn.scripts import names_in, parse
 from bpmn_schedule.errors import UnknownProcess, quote, suggestion
 
 
@@ -65,6 +67,12 @@ class Program:
         """The nodes of that id. Processes of different files may each have one."""
         found = ({node.id: node for node in process.graph.walk()}.get(element) for process in self.processes.values())
         return [node for node in found if node]
+
+    @cached_property
+    def prints(self) -> bool:
+        """Whether its code may write to the log."""
+        code = (each for process in self.processes.values() for node in process.graph.walk() for each in node.code())
+        return any("print" in text and "print" in names_in(parse(text, mode)) for *_, text, mode in code)
 
     @property
     def restriction_findings(self) -> list[Finding]:
