@@ -1,8 +1,8 @@
 """Firings in the order of their scheduled time, without the index on it that would slow every task.
 
-A firing is never stored before its time, and its id begins with the moment at which it was stored. So whatever was
-scheduled for some time or later has an id from that time on. Whatever was scheduled for an earlier time has an id from
-before it or soon after, unless it is in the small index of those that were stored late.
+A firing's id begins with the moment at which it was stored, which is its scheduled time or soon after. So a range of
+times is a range of ids. A small index has the exceptions: firings that were stored late, and runs of skips, whose time
+moves on with each skip.
 """
 
 from collections.abc import Callable
@@ -64,31 +64,44 @@ def latest(tx: Transaction, wanted: HistoryFilter, before: _Place | None, size: 
         if wanted.process:
             places = places.where(Among(firing.c.lane, "lanes"))
             parameters["lanes"] = {each.lane for each in shelves.of_process(tx, wanted.process, wanted.state)}
-        found = _by_id(read, tx.family, places, wanted.since, before[0] if before else wanted.until, size)
+        found = _by_id(read, tx.family, places, wanted, before[0] if before else wanted.until, size)
     records = firings.fetch(tx, [id for _, id in sorted(set(found), reverse=True)[:size]])
     return sorted(records, key=lambda record: (record.scheduled_time, record.id), reverse=True)
 
 
 def _by_id(
-    read: Callable[[_Places], list[_Place]], family: str, places: _Places, since: int | None, top: int | None, size: int
+    read: Callable[[_Places], list[_Place]],
+    family: str,
+    places: _Places,
+    wanted: HistoryFilter,
+    top: int | None,
+    size: int,
 ) -> list[_Place]:
     """A sample of the last ids gives a time below which nothing can be on the page, and so a range of ids to sort."""
 
-    def from_time(time: int | None) -> _Places:
-        return places if time is None else places.where(time <= _TIME, firing.c.id >= id_floor(time))
+    def stored_from(time: int | None) -> list[ColumnElement[bool]]:
+        return [] if time is None else [time <= _TIME, firing.c.id >= id_floor(time)]
 
-    sample = from_time(since).order_by(firing.c.id.desc()).limit(size + _SPARE)
+    def last(*where: ColumnElement[bool]) -> list[_Place]:
+        return read(places.where(*where).order_by(*_LATEST_FIRST).limit(size))
+
+    bottom = wanted.since
+    sample = places.where(*stored_from(bottom)).order_by(firing.c.id.desc()).limit(size + _SPARE)
     found = read(sample if top is None else sample.where(firing.c.id < id_floor(top + 1000)))
-    if top is None and len(found) < size + _SPARE:
+    if top is not None or len(found) == size + _SPARE:
+        if len(found) >= size:
+            bottom, _ = lowest = sorted(found)[-size]
+            places = places.where(tuple_(_TIME, firing.c.id) >= lowest)
+        if top is None or family not in STORED_LATE:
+            found = last(*stored_from(bottom))
+        else:
+            is_late: ColumnElement[bool] = literal_column(STORED_LATE[family])
+            late = select(firing.c.id).where(is_late, _TIME.between(bottom or -(2**62), top)).correlate(None)
+            found = last(*stored_from(bottom), firing.c.id < id_floor(top + (LATE_AFTER_MS + 1) * 1000))
+            found += last(firing.c.id.in_(late))
+    if bottom is None or wanted.state not in (None, FiringState.SKIPPED):
         return found
-    bottom = since
-    if len(found) >= size:
-        bottom, _ = lowest = sorted(found)[-size]
-        places = places.where(tuple_(_TIME, firing.c.id) >= lowest)
-    ordered = from_time(bottom).order_by(*_LATEST_FIRST).limit(size)
-    if top is None or family not in STORED_LATE:
-        return read(ordered)
-    is_late: ColumnElement[bool] = literal_column(STORED_LATE[family])
-    late = select(firing.c.id).where(is_late, _TIME.between(bottom or -(2**62), top)).correlate(None)
-    punctual = ordered.where(firing.c.id < id_floor(top + (LATE_AFTER_MS + 1) * 1000))
-    return read(punctual) + read(places.where(firing.c.id.in_(late)).order_by(*_LATEST_FIRST).limit(size))
+    if wanted.columns["schedule_id"]:
+        # One schedule's skips have an index of their own.
+        return found + last(firing.c.shelf == FiringState.SKIPPED.value, bottom <= _TIME)
+    return found + last(shelves.runs_of_skips(family, bottom, top))

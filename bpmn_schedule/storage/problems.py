@@ -189,12 +189,15 @@ def gaps(tx: Transaction, since: int) -> list[Gap]:
 
     skipped, merge = list(tx.execute(counted(skips.limit(_MOST_GAPS)))), merges.limit(_MOST_GAPS).subquery().c
     if more_skips:
+        going_on = select(firing.c.id).where(shelves.runs_of_skips(tx.family, since, None), firing.c.id <= more_skips)
+        runs = tx.execute(going_on.limit(_MOST_GAPS)).scalars().all()
         seen, last = {row[:3] for row in skipped}, counted(columns.where(Among(firing.c.id, "ids")))
-        skipped += [row for row in tx.execute(last, {"ids": shelves.last_skips(tx)}) if row[:3] not in seen]
+        skipped += [row for row in tx.execute(last, {"ids": [*shelves.last_skips(tx), *runs]}) if row[:3] not in seen]
+        more_skips = runs or made_by(more_skips) >= since
     merged = tx.execute(_gaps(merge, merge.missed, merge.merged_at))
     return [
         Gap(lane, target, reason, int(times), schedules, schedule_id, recorded, bool(more))
-        for rows, more in ((skipped, more_skips and made_by(more_skips) >= since), (merged, more_merges))
+        for rows, more in ((skipped, more_skips), (merged, more_merges))
         for lane, target, reason, times, schedules, schedule_id, recorded in rows
     ]
 

@@ -13,7 +13,7 @@ from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, TASK
 from bpmn_schedule.model.firing import FiringState
 from bpmn_schedule.storage.dialects import SQLITE, DeeplyRecursive
-from bpmn_schedule.storage.tables import NOT_A_TASK, firing
+from bpmn_schedule.storage.tables import NOT_A_TASK, RUN_OF_SKIPS, STORED_LATE, firing
 from bpmn_schedule.storage.transaction import Transaction
 
 _STARTS: Final = (START, lanes.ADMITTED)
@@ -40,6 +40,15 @@ def gone_wrong(family: str, shelf: str) -> ColumnElement[bool]:
     """Failed or skipped, spelled as in their index, which is otherwise not used."""
     name: ColumnElement[str] = literal_column(f"'{shelf}'")
     return firing.c.shelf.is_(name) if family == SQLITE else firing.c.shelf == name
+
+
+def runs_of_skips(family: str, since: int, until: int | None) -> ColumnElement[bool]:
+    """The rows that stand for several skips, of which the last was in this period. Their ids may be far older."""
+    is_run: ColumnElement[bool] = literal_column(RUN_OF_SKIPS)
+    runs = select(firing.c.id).where(is_run, firing.c.scheduled_time >= since).correlate(None)
+    if until is not None:
+        runs = runs.where(firing.c.scheduled_time <= until)
+    return firing.c.id.in_(runs if family in STORED_LATE else runs.where(gone_wrong(family, FiringState.SKIPPED)))
 
 
 def _hops(label: str, *where: ColumnElement[bool]) -> CTE:

@@ -157,6 +157,20 @@ def test_many_skips_of_one_task_do_not_hide_anothers(scheduler, worker, clock, m
 
 
 @everywhere
+def test_a_run_of_skips_that_began_long_ago_is_not_hidden_by_those_since(
+    scheduler, worker, clock, waiting, monkeypatch
+):
+    monkeypatch.setattr(problems, "_MOST_GAPS", 1)
+    blocked = scheduler.create(Cron("0 */12 * * *"), StartProcess("close"), overlap="skip")
+    worker.run_until(clock.now() + timedelta(days=1))
+    for _ in range(2):
+        scheduler.create(Simple(start_time=clock.now() + timedelta(hours=1)), StartProcess("close"), misfire="skip")
+    clock.advance(timedelta(hours=3))
+    worker.run_until(clock.now() + timedelta(days=8))
+    assert [each.schedule_id for each in scheduler.problems() if each.kind == "skipped"] == [blocked.id]
+
+
+@everywhere
 def test_history_is_in_order_of_scheduled_time_whenever_it_was_added(client, scheduler, worker, clock, monkeypatch):
     monkeypatch.setattr(history, "_SPARE", 1)
     scheduler.task("a")(lambda firing: None)
@@ -215,6 +229,16 @@ def test_a_day_or_a_search_is_complete_when_the_weeks_are_not(client, scheduler,
     assert labels(days=35)[1] is not None
     assert labels(start="2027-03-20", days=1) == (["monthly", *["daily"] * 5], None)
     assert labels(days=35, q="MONTH") == (["monthly"], None)
+
+
+def test_a_crowded_day_is_first_shown_in_part_and_says_so(client, scheduler, monkeypatch):
+    monkeypatch.setattr(upcoming, "MOST_SCHEDULES", 3)
+    for count, first in ((3, (3, False)), (2, (3, True))):
+        scheduler.create_many([(Cron("0 6 * * *"), Event("daily"))] * count)
+        page = client.get("/upcoming?day=2027-03-20").text
+        assert (page.count('class="entry"'), "Still searching" in page) == first
+    page = client.get("/upcoming?day=2027-03-20", headers={"X-Refresh": "1"}).text
+    assert (page.count('class="entry"'), "Still searching" in page) == (5, False)
 
 
 def test_a_process_has_its_reminders_and_what_was_sent_to_its_instances(client, busy, clock):

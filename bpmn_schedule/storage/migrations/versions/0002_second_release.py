@@ -168,11 +168,12 @@ def _indexes_for_reports(steps: Steps) -> None:
         "postgresql": "id > lpad(to_hex(scheduled_time / 1000 + 600000), 11, '0')",
         "sqlite": "id > printf('%011x', scheduled_time / 1000 + 600000)",
     }
+    run_of_skips = "CASE WHEN skip_reason IS NOT NULL THEN missed END > 0"
     if family not in late:
         return
     for name, columns, where in (
         ("not_tasks", ["shelf", "lane", "scheduled_time", "id"], "nullif(kind, 'task') IS NOT NULL"),
-        ("stored_late", ["scheduled_time", "id"], late[family]),
+        ("out_of_order", ["scheduled_time", "id"], f"{late[family]} OR {run_of_skips}"),
     ):
         steps.op.create_index(
             f"bpmn_schedule_firing_{name}",
