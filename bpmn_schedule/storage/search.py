@@ -123,7 +123,10 @@ def _is(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 @cache
 def _probe(among: Searchable, spellings: int) -> Select[*tuple[Any, ...]]:
-    """The row with the id, the oldest of the newest rows, and each index's first value from each spelling on."""
+    """The row with the id, the oldest of the newest rows, and each index's first value from each spelling on.
+
+    Our ids are in lower case, but another host's need not be, so the text as it was typed is tried first.
+    """
     id, one = among.table.c.id, literal_column("1", type_=None)  # type: ignore[var-annotated]
     nearest = [
         select(column).where(column >= bindparam(f"text{number}")).order_by(column).limit(one)
@@ -131,7 +134,8 @@ def _probe(among: Searchable, spellings: int) -> Select[*tuple[Any, ...]]:
         for number in range(spellings)
     ]
     edge = select(id).order_by(id.desc()).offset(NEWEST - 1).limit(1)
-    return select(*(each.scalar_subquery() for each in (select(id).where(id == bindparam("id")), edge, *nearest)))
+    by_id = func.coalesce(*(select(id).where(id == bindparam(name)).scalar_subquery() for name in ("text0", "id")))
+    return select(by_id, *(each.scalar_subquery() for each in (edge, *nearest)))
 
 
 def mentioning(tx: Transaction, among: Searchable, text: str) -> ColumnElement[bool]:
@@ -140,12 +144,18 @@ def mentioning(tx: Transaction, among: Searchable, text: str) -> ColumnElement[b
     return or_(*(each.like(pattern, escape="/") for each in columns))
 
 
+def named_by(tx: Transaction, text: str) -> ColumnElement[bool]:
+    """All the schedules that a search finds, in one condition."""
+    return or_(schedule.c.id == text.lower(), mentioning(tx, SCHEDULES, text))
+
+
 def due_by(time: int) -> ColumnElement[bool]:
     return schedule.c.due <= time
 
 
 def narrowing(state: str | None, filters: dict[str, str | None]) -> list[ColumnElement[bool]]:
-    return equal(schedule, filters) + ([in_state(state)] if state else [])
+    holds_key = [schedules.HOLDS_KEY] if filters.get("key") else []
+    return equal(schedule, filters) + holds_key + ([in_state(state)] if state else [])
 
 
 def _lowered(tx: Transaction, columns: Sequence[ColumnElement[str]], text: str) -> list[ColumnElement[str]]:

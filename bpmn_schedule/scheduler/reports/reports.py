@@ -74,7 +74,10 @@ class Reports:
         return self._read(lambda tx: timeline.notes(tx, read_name(instance, "instance")))
 
     def agenda(self, first: date, days: int, zone: ZoneInfo, text: str = "", *, quick: bool = False) -> upcoming.Agenda:
-        """What is coming, day by day. With `text`, only of the schedules that mention it, searched `quick` or not."""
+        """What is coming, day by day. With `text`, only of the schedules that mention it.
+
+        With `quick` it follows at most 1,000 schedules, and is marked `unfinished` if it would otherwise follow more.
+        """
         return upcoming.read(self._runtime, first, days, zone, text, quick)
 
     def next_times(self, schedule: Schedule, count: int = 5, *, timing: Timing | None = None) -> list[datetime]:

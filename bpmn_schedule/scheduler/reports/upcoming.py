@@ -48,7 +48,7 @@ class Agenda:
     days: list[Day]
     # Set when there is too much to show: from this time on, some firings are left out.
     partial_from: datetime | None
-    # A quick search left some schedules unread.
+    # A quick look left some schedules unread.
     unfinished: bool = False
 
 
@@ -65,6 +65,9 @@ def read(runtime: Runtime, first: date, length: int, zone: ZoneInfo, text: str, 
         if wanted and quick:
             found = ranked(tx, search.SCHEDULES, wanted, [search.due_by(until)], MOST_SCHEDULES, None, quick=True)
             records, unfinished = [ScheduleRecord(*row) for row in found.items], found.next is not None
+        elif quick and most > MOST_SCHEDULES:
+            records = _soonest(tx, until, MOST_SCHEDULES, None)
+            records, unfinished = records[:MOST_SCHEDULES], len(records) > MOST_SCHEDULES
         else:
             records = _soonest(tx, until, most, wanted)
         gaps = [record.due for record in records[most:] if record.due is not None]
@@ -102,7 +105,7 @@ def _likeness(record: ScheduleRecord) -> object:
 
 def _soonest(tx: Transaction, until: int, most: int, text: str | None) -> list[ScheduleRecord]:
     found: list[ScheduleRecord] = []
-    wanted = [search.mentioning(tx, search.SCHEDULES, text)] if text else []
+    wanted = [search.named_by(tx, text)] if text else []
     for lane, earliest in sorted(leases.heads(tx).schedules.items(), key=lambda head: head[1]):
         if earliest > until:
             break
