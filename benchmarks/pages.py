@@ -1,7 +1,8 @@
 """Each page and list call with 1,000 and with 1,000,000 schedules and history rows.
 
 Run it with `python -m benchmarks.pages`, on PostgreSQL or with `--sqlite`. It fails if a ratio is over 2.
-A search is judged by its first answer. What the page then asks for, to finish the search, is timed but not judged.
+A second round compares queues of 100 and 100,000 one-off tasks, which were all due at once and wait at a rate.
+A search or a crowded day is judged by its first answer. What the page then asks for is timed but not judged.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from datetime import UTC, datetime, timedelta
 from fastapi.testclient import TestClient
 from sqlalchemy import text
 
-from bpmn_schedule import Scheduler
+from bpmn_schedule import Scheduler, Simple, Task, Worker
 from bpmn_schedule.host import Host
 from bpmn_schedule.storage import tables
 from bpmn_schedule.testing import ManualClock
@@ -49,11 +50,14 @@ PATHS = [
         "/firings?process=dunning",
         "/queue?process=dunning",
         "/upcoming?q=sales",
+        "/upcoming?day=2027-04-01",
         "/metrics",
         "/health",
     ),
 ]
-FINISHING = ["/schedules?q=nothing&all=1", "/upcoming?q=sales&all=1"]
+FINISHING = ["/schedules?q=nothing&all=1", "/upcoming?q=sales&all=1", "/upcoming?day=2027-04-01&all=1"]
+BEHIND_TASKS = ["/", "/problems", "/queue", "/limits", "/firings", "/upcoming", "/metrics", "/health", "/schedules"]
+BEHIND_TASKS += ["/schedules?state=active", "/schedules?state=completed"]
 
 
 def multiply(connection, table, model, size, **varying):
@@ -127,10 +131,14 @@ def fill(scheduler, busy, size):
             "key": "'INV-' || n",
         }
         multiply(connection, tables.instance, f"id = '{busy.instance.id}'", size // 5, id=id, firing_id=id, **ended)
+
+
+def client_of(scheduler, host=None):
     if scheduler.engine.name == "postgresql":
         # As autovacuum would have. SQLite is left without statistics, as it is in use.
         with scheduler.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(text("VACUUM ANALYZE"))
+    return TestClient(create_app(scheduler, host=host, token=TOKEN), headers=bearer())
 
 
 def prepare(url, size):
@@ -143,7 +151,18 @@ def prepare(url, size):
     middle = (NOW - timedelta(seconds=3600 + size // 2)).replace(tzinfo=None).isoformat()
     deep = [f"/firings?{end}={middle}" for end in ("since", "until")]
     paths = [*busy.pages, *PATHS, *deep, f"/api/firings?schedule={busy.schedule.id}", *FINISHING]
-    return TestClient(create_app(scheduler, host=host, token=TOKEN), headers=bearer()), paths
+    return client_of(scheduler, host), paths
+
+
+def queue_tasks(url, size):
+    """As `prepare`, with nothing but a queue of tasks, a tenth as long as `size`."""
+    scheduler = Scheduler(url, clock=ManualClock(NOW))
+    scheduler.task("mail")(lambda firing: None)
+    scheduler.set_rate("1/d", task="mail")
+    scheduler.create_many([(Simple(), Task("mail"))] * (size // 10))
+    Worker(scheduler).run_due()
+    last = next(scheduler.firings(state="waiting", newest_first=True))
+    return client_of(scheduler), [*BEHIND_TASKS, f"/firings/{last.id}"]
 
 
 def milliseconds(client, path):
@@ -180,11 +199,11 @@ def main():
     with ExitStack() as stack:
         if options.sqlite:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            urls = [f"sqlite:///{folder}/{name}.db" for name in ("small", "large")]
+            urls = (f"sqlite:///{folder}/{number}.db" for number in range(4))
         else:
             server = stack.enter_context(Postgres())
-            urls = [server.new_database(), server.new_database()]
-        worst = compare(prepare(urls[0], SMALL), prepare(urls[1], options.size))
+            urls = (server.new_database() for _ in range(4))
+        worst = max(compare(make(next(urls), SMALL), make(next(urls), options.size)) for make in (prepare, queue_tasks))
     print(f"Worst ratio: {worst:.2f}")
     sys.exit(worst > WORST_RATIO)
 
