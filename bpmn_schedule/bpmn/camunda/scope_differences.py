@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from bpmn_schedule.bpmn.camunda.document import CAMUNDA, ZEEBE, Document
+from bpmn_schedule.bpmn.camunda.document import CAMUNDA, ZEEBE, Document, tag_of
 from bpmn_schedule.bpmn.xml import BPMN, Element
 from bpmn_schedule.errors import quote
 from bpmn_schedule.operations import PREFIX
@@ -13,6 +13,8 @@ from bpmn_schedule.operations.parameters import RESULT_FIELDS
 _EXTENSIONS = f"{BPMN}extensionElements"
 # A word that is neither in quotes nor a field of something else.
 _NAME = re.compile(r""""[^"]*"|'[^']*'|(?<![\w.])(\w+)""")
+# The variable that each kind of catch sets here, and does not in Camunda.
+_CAUGHT_AS = {"message": "payload", "signal": "payload", "error": "error", "escalation": "escalation"}
 _BRANCHING = (f"{BPMN}parallelGateway", f"{BPMN}inclusiveGateway", f"{BPMN}multiInstanceLoopCharacteristics")
 
 
@@ -29,6 +31,9 @@ def report_scopes(document: Document, process: Element) -> None:
     )
     for node in process.iter(f"{BPMN}*"):
         _on_result_variable(document, node)
+        if (name := _caught_as(node)) and mentions[name]:
+            problem = f"The catch sets the variable {quote(name)}, which the process reads. Camunda would not set it."
+            document.report("note", node, problem, "If you have a variable of that name, rename it.")
         if is_schedule_job(node) and not _names_result(node):
             _on_schedule_result(document, node, read_outside(node, RESULT_FIELDS))
         if node.tag == f"{BPMN}callActivity" and _returns_all(document, node):
@@ -49,6 +54,16 @@ def is_schedule_job(node: Element) -> bool:
 def _mentions(document: Document, holder: Element) -> Counter[str]:
     texts = (str(text).strip() for node in holder.iter("*") for text in (*node.attrib.values(), node.text or ""))
     return Counter(name for text in texts if document.is_expression(text) for name in _NAME.findall(text))
+
+
+def _caught_as(node: Element) -> str | None:
+    if tag_of(node) == "receiveTask":
+        return _CAUGHT_AS["message"]
+    if tag_of(node) not in ("startEvent", "intermediateCatchEvent", "boundaryEvent"):
+        return None
+    return next(
+        (name for kind, name in _CAUGHT_AS.items() if node.find(f"{BPMN}{kind}EventDefinition") is not None), None
+    )
 
 
 def _result_names(node: Element) -> set[str | None]:

@@ -66,8 +66,11 @@ def converted(value: Any, type: str, place: str) -> Any:
         result = _CONVERSIONS[type.lower()](value)
     except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
         raise _mismatch(value, type, place) from None
-    if isinstance(result, datetime) and isinstance(value, str) and datetime.fromisoformat(value).utcoffset():
-        warn_once(f"In a decision, {place} is text with an offset. It is read in UTC; Camunda 7 ignores the offset.")
+    if isinstance(result, datetime) and isinstance(value, str):
+        if datetime.fromisoformat(value).utcoffset():
+            warn_once(f"In a decision, {place} is text that is read in UTC. Camunda 7 ignores the offset.")
+        if result.microsecond:
+            warn_once(f"In a decision, {place} is text with a fraction of a second, which Camunda 7 drops.")
     return result
 
 

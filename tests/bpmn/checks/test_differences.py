@@ -233,3 +233,10 @@ def test_what_a_call_does_otherwise():
 def test_an_end_listener_is_not_called_on_a_cancel():
     listening = drawing.node("userTask", '<camunda:executionListener event="end" class="Log"/>')
     assert said(drawing.diagram(drawing.process(listening)), "is cancelled") == [("note", "task")]
+
+
+@pytest.mark.parametrize(("read", "count"), [("=payload.total", 1), ("=order.payload", 0), ("=error", 0)])
+def test_a_catch_sets_a_variable_that_the_process_reads(read, count):
+    steps = drawing.node("receiveTask", attributes='messageRef="m"'), drawing.script8("a", read)
+    source = drawing.diagram('<message id="m" name="paid"/>', drawing.process(*steps))
+    assert said(source, "would not set it") == [("note", "task")] * count

@@ -1,12 +1,14 @@
 """A difference from the modeler's engine that depends on values is logged when it happens, and only then."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
 
 from bpmn_schedule.bpmn.engine.context import BpmnError
 from bpmn_schedule.bpmn.expressions import feel, notices
-from tests.bpmn.camunda.drawing import diagram, job8, node, process
+from tests.bpmn.camunda.drawing import diagram, job8, node, process, script8
 from tests.bpmn.conftest import Instance
 from tests.bpmn.dmn.tables import camunda7, dmn, spiff, table
 from tests.support.history import sqlite_only
@@ -42,6 +44,11 @@ def logged(caplog):
         ("time(x)", "12:00:00.123456000", "12:00:00.123456789", "nanoseconds"),
         ('x[item != ""]', ["a"], ["_"], "in a filter"),
         ("substring(x, 2)", "éa", "🙂a", "one character"),
+        ("sqrt(x)", 16, 2, "34 digits"),
+        ("log(x)", 1, 2, "34 digits"),
+        ("exp(x)", 0, 1000, "34 digits"),
+        ("stddev(1, 2, x)", 3, 4, "34 digits"),
+        ("4 ** x", 0.5, 0.3, "34 digits"),
     ],
 )
 def test_feel(logged, text, alike, different, words):
@@ -60,10 +67,11 @@ def test_feel(logged, text, alike, different, words):
     ("task", "decision", "alike", "different", "words"),
     [
         (camunda7(), table(["x:date"], ["r"], ("", "1")), NOON, "2027-03-01T12:00:00+01:00", "ignores the offset"),
+        (camunda7(), table(["x:date"], ["r"], ("", "1")), NOON, "2027-03-01T12:00:00.5", "fraction of a second"),
         (camunda7(), table(["x"], ["r"], ("", "x"), ("", "0.2"), policy="COLLECT+SUM"), 0.5, 0.1, "rounding"),
         (spiff(), table(["1"], ["x"], ("", "1"), policy="COLLECT"), 0, [5, 6], "would mix"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_decisions(host, logged, task, decision, alike, different, words):
     host.deploy(diagram(process(task)), dmn(decision))
@@ -94,3 +102,16 @@ def test_a_message_that_replaces_a_variable(logged, data, count):
     instance = Instance(diagram('<message id="m" name="paid"/>', process(job8(), *waits)), data, saving=True)
     assert [instance.send("paid", {"n": n}) for n in (1, 2)] == [True, True]
     assert logged() == ["a replaces the variable 'payload' with what it caught. Camunda would not."] * count
+
+
+def test_a_program_that_sets_up_no_logging_sees_it():
+    code = f"""
+from bpmn_schedule import Scheduler
+from bpmn_schedule.host import Host
+host = Host(Scheduler("sqlite://"))
+host.deploy({diagram(process(script8("root", "=sqrt(x)")))!r})
+host.start("p", {{"x": 2}})
+"""
+    assert (
+        "34 digits" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
+    )

@@ -1,7 +1,9 @@
 """FEEL's arithmetic, comparisons, three-valued logic and paths."""
 
+import math
 import operator
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -143,6 +145,8 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
     if first == second == "number":
         if symbol == "**" and not right:
             return 1
+        if symbol == "**" and exact(right) != DECIMALS.to_integral_value(exact(right)):
+            return noting_digits(DECIMALS.power(exact(left), exact(right)), math.pow, left, right)
         return _ON_NUMBERS[symbol](exact(left), exact(right))
     if first == second == "string" and symbol == "+":
         check_size(len(left) + len(right))
@@ -189,6 +193,15 @@ def _noting_fraction(number: Decimal | int) -> Decimal | int:
     if number != int(number):
         differs(FRACTION)
     return number
+
+
+def noting_digits(result: Decimal, in_binary: Callable[..., float], *numbers: Any) -> Decimal:
+    """For a result that Camunda works out in floating point, as `in_binary` does."""
+    with suppress(OverflowError, ValueError):
+        if Decimal(repr(in_binary(*map(float, numbers)))) == result:
+            return result
+    differs("is worked out to 34 digits, where Camunda has about 16.")
+    return result
 
 
 def _units(value: Any) -> Decimal | int:

@@ -1,5 +1,6 @@
 """The functions of lists."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -7,7 +8,7 @@ from functools import cmp_to_key, partial, reduce
 from typing import Any
 
 from bpmn_schedule.bpmn.expressions.feel.functions.registry import builtin
-from bpmn_schedule.bpmn.expressions.feel.operators import identity, offset, ranks, settle
+from bpmn_schedule.bpmn.expressions.feel.operators import identity, noting_digits, offset, ranks, settle
 from bpmn_schedule.bpmn.expressions.feel.text import shown
 from bpmn_schedule.bpmn.expressions.feel.values import DECIMALS, Function, NoValue, exact, kind_of
 from bpmn_schedule.bpmn.expressions.limits import ITEM, check_size, measure
@@ -62,7 +63,8 @@ def _median(items: list[Any]) -> Decimal:
 def _stddev(items: list[Any]) -> Decimal:
     mean = _mean(items)
     squares = _sum([DECIMALS.power(DECIMALS.subtract(number, mean), 2) for number in _numbers(items)])
-    return DECIMALS.sqrt(DECIMALS.divide(squares, len(items) - 1))
+    variance = DECIMALS.divide(squares, len(items) - 1)
+    return noting_digits(DECIMALS.sqrt(variance), math.sqrt, variance)
 
 
 @builtin("mode(*list)")

@@ -1,12 +1,14 @@
 """Rounding, and the other functions of numbers."""
 
 import decimal
+import math
 import random
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from bpmn_schedule.bpmn.expressions.feel.functions.registry import builtin
+from bpmn_schedule.bpmn.expressions.feel.operators import noting_digits
 from bpmn_schedule.bpmn.expressions.feel.values import DECIMALS, Months, NoValue
 from bpmn_schedule.bpmn.expressions.limits import MAX_DIGITS, check_digits
 
@@ -33,7 +35,7 @@ builtin("round up(n: number, scale: whole)")(partial(_round, mode="UP"))
 builtin("round down(n: number, scale: whole)")(partial(_round, mode="DOWN"))
 builtin("round half up(n: number, scale: whole)")(partial(_round, mode="HALF_UP"))
 builtin("round half down(n: number, scale: whole)")(partial(_round, mode="HALF_DOWN"))
-builtin("exp(number: number)")(DECIMALS.exp)
+builtin("exp(number: number)")(lambda number: noting_digits(DECIMALS.exp(number), math.exp, number))
 builtin("random number()")(random.random)
 
 
@@ -57,14 +59,14 @@ def _modulo(dividend: Decimal, divisor: Decimal) -> Decimal:
 def _sqrt(number: Decimal) -> Decimal:
     if number < 0:
         raise NoValue(f"{number} has no square root")
-    return DECIMALS.sqrt(number)
+    return noting_digits(DECIMALS.sqrt(number), math.sqrt, number)
 
 
 @builtin("log(number: number)")
 def _log(number: Decimal) -> Decimal:
     if number <= 0:
         raise NoValue(f"{number} has no logarithm")
-    return DECIMALS.ln(number)
+    return noting_digits(DECIMALS.ln(number), math.log, number)
 
 
 builtin("odd(number: number)")(lambda number: _modulo(number, Decimal(2)) == 1)
