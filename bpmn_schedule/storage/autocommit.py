@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from sqlalchemy import ClauseElement, Connection, Engine
 
 from bpmn_schedule.storage.dialects import NOW, POSTGRES
+from bpmn_schedule.storage.statements import is_watched
 from bpmn_schedule.storage.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Direct(Transaction, ABC):
     def __init__(self, schema: str | None) -> None:
         self.family, self.schema, self.joined, self.statements = POSTGRES, schema, False, 0
         self.pipeline = self.copy = None
+        self._is_plain_sqlite = False
         self.after_commit: list[Callable[[], object]] = []
 
     @property
@@ -133,11 +135,9 @@ class Autocommit(Direct):
 
 def cursor_for(connection: Connection, *, may_begin: bool = False) -> "Pipeline | Cursor | None":
     """A way straight to psycopg, if the connection has one. With `may_begin`, nothing else may be in between."""
-    if connection.dialect.driver != "psycopg" or connection.dialect.is_async:
+    if connection.dialect.driver != "psycopg" or connection.dialect.is_async or is_watched(connection):
         return None
     sending, pipeline = _with_psycopg()
-    if not sending.can_execute(connection):
-        return None
     found: Pipeline | Cursor = (may_begin and pipeline.pipeline_for_caller(connection)) or sending.Cursor(connection)
     return found
 

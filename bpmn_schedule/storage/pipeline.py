@@ -7,18 +7,18 @@ statements, and a server does not count that as idle, so a worker that froze ins
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
 import psycopg
 from msgspec import Struct
 from psycopg import pq
-from sqlalchemy import ClauseElement, Connection
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from bpmn_schedule.storage.deadlines import deadline_of
-from bpmn_schedule.storage.sending import DIALECT, Loaders, Wire, as_sqlalchemy_would, as_text, can_execute, error_of
+from bpmn_schedule.storage.sending import DIALECT, Loaders, Wire, as_sqlalchemy_would, as_text, error_of
+from bpmn_schedule.storage.statements import compile_once, is_watched
 
 _BEGINS: dict[psycopg.IsolationLevel | None, str] = {
     None: "BEGIN",
@@ -63,7 +63,7 @@ def _idle_session(connection: Connection, driver: Any) -> _Session | None:
 def pipeline_for(connection: Connection, schema: str | None) -> "Pipeline | None":
     """Begin a transaction on a psycopg connection. None if SQLAlchemy's listeners must see what happens in it."""
     driver: Any = connection.connection.driver_connection
-    if not can_execute(connection) or connection.dispatch.begin or connection.dispatch.commit:
+    if is_watched(connection) or connection.dispatch.begin or connection.dispatch.commit:
         return None
     if not (session := _idle_session(connection, driver)):
         return None
@@ -100,9 +100,8 @@ class Pipeline:
 
     def bound(self, statement: Any, parameters: Mapping[str, Any]) -> tuple[str, list[object]]:
         """The SQL and values of a statement of SQLAlchemy's."""
-        sql, binds = _compiled(statement, self._schema, tuple(parameters) if statement.is_dml else ())
-        values = ((parameters.get(name, default), process) for name, default, process in binds)
-        return sql, [process(value) if process else value for value, process in values]
+        compiled = compile_once(statement, DIALECT, self._schema, parameters)
+        return compiled.sql, compiled.values(parameters)
 
     def write(self, sql: str, values: Iterable[object], *, large: bool = False) -> Callable[[], int]:
         """The result waits for the statement, and says how many rows it wrote."""
@@ -204,15 +203,3 @@ class Pipeline:
             return
         with as_sqlalchemy_would(self._connection, self._driver, statement.sql):
             raise error
-
-
-@lru_cache(maxsize=512)
-def _compiled(statement: ClauseElement, schema: str | None, given: tuple[str, ...]) -> tuple[str, list[Any]]:
-    schemas = {None: schema} if schema else None
-    compiled: Any = statement.compile(
-        dialect=DIALECT, column_keys=given, schema_translate_map=schemas, render_schema_translate=bool(schema)
-    )
-    binds = ((name, compiled.binds[name]) for name in compiled.positiontup)
-    return str(compiled), [
-        (name, bind.value, bind.type.dialect_impl(DIALECT).bind_processor(DIALECT)) for name, bind in binds
-    ]

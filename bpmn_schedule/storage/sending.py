@@ -137,13 +137,6 @@ class Link:
         self._driver.close()
 
 
-def can_execute(connection: Connection) -> bool:
-    """Whoever listens to a connection's statements, or logs them, is to see ours too."""
-    events = connection.dispatch
-    heard = events.before_cursor_execute or events.after_cursor_execute or events.before_execute
-    return not (heard or connection.engine.echo)
-
-
 class Cursor:
     """Statements on a cursor that is kept. Making a cursor and a result costs a fifth of a transaction."""
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, CursorResult, Executable
 
 from bpmn_schedule.errors import InvalidState
 from bpmn_schedule.storage.dialects import NOW, POSTGRES, POSTGRES_ISOLATION
+from bpmn_schedule.storage.statements import is_watched, run_on_sqlite
 
 if TYPE_CHECKING:
     from bpmn_schedule.storage.pipeline import Pipeline
@@ -31,6 +32,7 @@ class Unfinished(Protocol):
 class Transaction:
     __slots__ = (
         "_connection",
+        "_is_plain_sqlite",
         "_options",
         "after_commit",
         "copy",
@@ -45,6 +47,7 @@ class Transaction:
     def __init__(self, connection: Connection, family: str, schema: str | None, *, joined: bool = False) -> None:
         self._connection, self.family, self.schema, self.joined = connection, family, schema, joined
         self._options = {"schema_translate_map": {None: schema}} if schema else None
+        self._is_plain_sqlite = connection.dialect.driver == "pysqlite" and not joined and not is_watched(connection)
         self.now = 0
         # It rises with each statement, which shows another thread that a long transaction is getting on.
         self.statements = 0
@@ -83,17 +86,24 @@ class Transaction:
         """A quicker `execute`, for a statement that is made only once. Its error may come with a later statement."""
         if pipeline := self.piped():
             return pipeline.write(*pipeline.bound(statement, parameters))
-        count = self.execute(statement, parameters).rowcount
+        if self._is_plain_sqlite:
+            _, count = run_on_sqlite(self._connection, statement, parameters)
+        else:
+            count = self.execute(statement, parameters).rowcount
         return lambda: count
 
     def rows(self, statement: Executable, parameters: Mapping[str, Any]) -> Sequence[Any]:
         """The same for a query. The columns of its rows have no names."""
-        return self.tuples(statement, parameters) if self.pipeline else self.execute(statement, parameters).all()
+        if self.pipeline or self._is_plain_sqlite:
+            return self.tuples(statement, parameters)
+        return self.execute(statement, parameters).all()
 
     def tuples(self, statement: Executable, parameters: Mapping[str, Any]) -> Sequence[Any]:
         """The driver's own rows, for a result whose types need no conversion."""
         if pipeline := self.piped():
             return pipeline.rows(*pipeline.bound(statement, parameters))
+        if self._is_plain_sqlite:
+            return run_on_sqlite(self._connection, statement, parameters)[0]
         with self.execute(statement, parameters) as result:
             return result.cursor.fetchall()
 

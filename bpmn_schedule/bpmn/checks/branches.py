@@ -18,7 +18,8 @@ _MOST_VISITS = 200_000
 
 
 def branch_findings(file: str, process: Process) -> Iterator[Finding]:
-    names = {} if process.graph.camunda else {node: _names(node) for node in process.graph.walk()}
+    may_differ = not process.graph.camunda and any(node.repetition or _branches(node) for node in process.graph.walk())
+    names = {node: _names(node) for node in process.graph.walk()} if may_differ else {}
     scripted = {name for node, (_, written) in names.items() if not node.repetition for name in written}
     for scope in process.graph.walk():
         looping, visits = on_cycles(scope), 0

@@ -134,7 +134,7 @@ def restriction_findings(diagram: Diagram) -> list[Finding]:
     for process in diagram.processes.values():
         for node in process.graph.walk():
             for element, line, label, text, mode in node.code():
-                if _problem(text, mode, True) is None and (problem := _problem(text, mode, False)):
+                if (problem := _problem(text, mode, False)) and _problem(text, mode, True) is None:
                     fix = "Rewrite it, move it into a service, or have the host trust its diagrams."
                     said = f"The {label} is not allowed in restricted Python: {problem.rstrip('.')}."
                     findings.append(Finding("error", diagram.name, line, element, said, fix))
@@ -181,7 +181,8 @@ def _read_processes(root: Element, file: str, findings: list[Finding]) -> dict[s
 def _code_findings(graph: Node, file: str) -> Iterator[Finding]:
     for node in graph.walk():
         for element, line, label, text, mode in node.code():
-            if problem := _problem(text, mode, True):
+            # What may run restricted is valid, and is then compiled only once.
+            if problem := _problem(text, mode, False) and _problem(text, mode, True):
                 fix = (
                     "Correct it."
                     if mode == "exec"
