@@ -189,8 +189,9 @@ def gaps(tx: Transaction, since: int) -> list[Gap]:
 
     skipped, merge = list(tx.execute(counted(skips.limit(_MOST_GAPS)))), merges.limit(_MOST_GAPS).subquery().c
     if more_skips:
-        going_on = select(firing.c.id).where(shelves.runs_of_skips(tx.family, since, None), firing.c.id <= more_skips)
-        runs = tx.execute(going_on.limit(_MOST_GAPS)).scalars().all()
+        going_on = select(firing.c.id).where(shelves.runs_of_skips(tx.family), firing.c.scheduled_time >= since)
+        latest = going_on.order_by(firing.c.scheduled_time.desc()).limit(_MOST_GAPS)
+        runs = [id for id in tx.execute(latest).scalars() if id <= more_skips]
         seen, last = {row[:3] for row in skipped}, counted(columns.where(Among(firing.c.id, "ids")))
         skipped += [row for row in tx.execute(last, {"ids": [*shelves.last_skips(tx), *runs]}) if row[:3] not in seen]
         more_skips = runs or made_by(more_skips) >= since

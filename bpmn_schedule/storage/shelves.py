@@ -7,7 +7,7 @@ which cannot leave rows out, the second has every row and serves alone.
 from functools import cache
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import CTE, ColumnElement, Select, literal_column, select, union_all
+from sqlalchemy import CTE, ColumnElement, Select, and_, literal_column, select, union_all
 
 from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, TASK
@@ -42,13 +42,10 @@ def gone_wrong(family: str, shelf: str) -> ColumnElement[bool]:
     return firing.c.shelf.is_(name) if family == SQLITE else firing.c.shelf == name
 
 
-def runs_of_skips(family: str, since: int, until: int | None) -> ColumnElement[bool]:
-    """The rows that stand for several skips, of which the last was in this period. Their ids may be far older."""
+def runs_of_skips(family: str) -> ColumnElement[bool]:
+    """The rows that stand for several skips, whose ids may be far older than their times. MariaDB reads all skips."""
     is_run: ColumnElement[bool] = literal_column(RUN_OF_SKIPS)
-    runs = select(firing.c.id).where(is_run, firing.c.scheduled_time >= since).correlate(None)
-    if until is not None:
-        runs = runs.where(firing.c.scheduled_time <= until)
-    return firing.c.id.in_(runs if family in STORED_LATE else runs.where(gone_wrong(family, FiringState.SKIPPED)))
+    return is_run if family in STORED_LATE else and_(is_run, gone_wrong(family, FiringState.SKIPPED))
 
 
 def _hops(label: str, *where: ColumnElement[bool]) -> CTE:

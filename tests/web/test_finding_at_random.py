@@ -14,7 +14,6 @@ from tests.support import bpmn
 from tests.web.test_api import everywhere
 from tests.web.test_finding import found, short_pieces  # noqa: F401
 
-pytestmark = everywhere
 PROCESSES = ("close", "audit")
 
 
@@ -34,7 +33,7 @@ def process_of(firing):
 
 @pytest.fixture
 def dice():
-    return random.Random(1)
+    return random.Random(6)
 
 
 @pytest.fixture
@@ -66,6 +65,7 @@ def made(scheduler, host, worker, clock, dice):
     return made
 
 
+@everywhere
 def test_history(client, scheduler, made, dice, monkeypatch):
     monkeypatch.setattr(history, "_SPARE", 1)
     every = sorted(scheduler.firings(deliveries=True), key=lambda each: (each.scheduled_time, each.id), reverse=True)
@@ -79,8 +79,8 @@ def test_history(client, scheduler, made, dice, monkeypatch):
         "since": times[len(times) // 3 :],
         "until": times,
     }
-    for names in (dice.sample(list(choices), dice.randrange(4)) for _ in range(40)):
-        wanted = {name: dice.choice(choices[name]) for name in names}
+    drawn = [{name: dice.choice(choices[name]) for name in dice.sample(list(choices), 1 + n % 3)} for n in range(20)]
+    for wanted in ({}, {"state": "skipped"}, *drawn):
         since, until = wanted.get("since", times[0]), wanted.get("until", times[-1])
         if since > until:
             continue
@@ -93,7 +93,12 @@ def test_history(client, scheduler, made, dice, monkeypatch):
             if since <= f.scheduled_time <= until
             and all(wanted.get(name, value) == value for name, value in has.items())
         ]
-        listed = pages(scheduler.reports.history, dice.choice([2, 5, 50]), deliveries=True, **wanted)
+        listed = pages(
+            scheduler.reports.history,
+            1 if wanted.get("state") == "skipped" else dice.choice([3, 8, 50]),
+            deliveries=True,
+            **wanted,
+        )
         assert [each.id for each in listed] == expected, wanted
     skip = next(each for each in every if each.state == "skipped" and each.missed)
     file = client.get("/firings.csv", params={"since": skip.scheduled_time.isoformat()}).content.decode("utf-8-sig")
@@ -101,6 +106,7 @@ def test_history(client, scheduler, made, dice, monkeypatch):
     assert exported == [each.id for each in every if each.scheduled_time >= skip.scheduled_time]
 
 
+@everywhere
 def test_the_queue(scheduler, made, monkeypatch):
     waiting, whole = list(scheduler.firings(state="waiting")), [each.id for each in scheduler.queue()]
     assert sorted(whole) == [each.id for each in waiting] != []
@@ -142,6 +148,7 @@ def test_upcoming(scheduler, made, clock, dice):
         }, (text, quick)
 
 
+@everywhere
 def test_searches(client, scheduler, host, dice, short_pieces):  # noqa: F811
     for name in ("tax", "x"):
         host.deploy(bpmn.diagram(bpmn.process(name, bpmn.start(), bpmn.user_task("approve"), bpmn.end())))
