@@ -102,6 +102,7 @@ def test_a_bulk_change_has_a_dry_run_and_an_outcome_for_each_row(client, schedul
     assert [foreseen[0][side]["next_time"][11:16] for side in ("before", "after")] == ["05:00", "07:00"]
     scheduler.reschedule(ids[1], name="Meanwhile")
     versions = {each["schedule"]: each["before"]["version"] for each in foreseen}
-    done = client.post("/api/schedules/bulk", json=body | {"versions": versions}).json()["items"]
-    outcomes = [(each["changed"], each["error"] and each["error"]["code"]) for each in done]
-    assert outcomes == [(True, None), (False, "ScheduleConflict"), (False, None)]
+    for dry_run in (True, False):
+        done = client.post("/api/schedules/bulk", json=body | {"versions": versions, "dry_run": dry_run}).json()
+        outcomes = [(each["changed"], each["error"] and each["error"]["code"]) for each in done["items"]]
+        assert outcomes == [(True, None), (False, "ScheduleConflict"), (False, None)]

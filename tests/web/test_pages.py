@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from bpmn_schedule.storage import tables
 from bpmn_schedule.timing import BusinessDay, Hopex
 from bpmn_schedule.web.pages import hopex_form
 from bpmn_schedule.web.pages.drawing import draw
+from tests.support import bpmn
 from tests.support.catalogue import PROCESSES, XML, make_busy
 from tests.support.forms import open_form
 
@@ -73,6 +75,26 @@ def test_every_shape_of_a_shipped_diagram_is_drawn(path):
     processes = re.findall(r'process id="(.*?)"', source)
     drawn = {shape.id for id in processes for drawing in draw(source.encode(), id) for shape in drawing.shapes}
     assert drawn == set(re.findall(r'BPMNShape [^>]*bpmnElement="(.*?)"', source)) != set()
+
+
+def test_a_process_is_drawn_without_the_other_pools_and_a_failure_names_its_element_as_drawn(client, host, worker):
+    other = bpmn.process("customer", bpmn.start("ordered"), bpmn.user_task("pay"), bpmn.end("paid"))
+    failing = replace(bpmn.script("Activity_1x", "1 / 0"), attributes={"name": "Post the total"})
+    own = bpmn.process("posting", bpmn.start(), bpmn.user_task("check"), failing, bpmn.end())
+    pools = "".join(f'<participant id="{id}_pool" processRef="{id}"/>' for id in ("customer", "posting"))
+    shapes = "".join(
+        f'<BPMNShape bpmnElement="{id}"><Bounds x="0" y="{100 * row}" width="100" height="80"/></BPMNShape>'
+        for row, id in enumerate(("customer_pool", "pay", "posting_pool", "Activity_1x"))
+    )
+    layout = (
+        f'<BPMNDiagram xmlns="http://www.omg.org/spec/BPMN/20100524/DI"><BPMNPlane>{shapes}</BPMNPlane></BPMNDiagram>'
+    )
+    host.deploy(bpmn.diagram(f'<collaboration id="both">{pools}</collaboration>', other, own, layout))
+    host.complete_task(id := host.start("posting").id, "check")
+    worker.run_due()
+    page = html.fromstring(client.get(f"/instances/{id}").text)
+    assert set(page.xpath("//svg//@data-element")) == {"posting_pool", "Activity_1x"}
+    assert "Activity_1x ('Post the total'): Line 1" in html.fromstring(client.get("/problems").text).text_content()
 
 
 @pytest.mark.parametrize("xml", DOCUMENTS)

@@ -187,6 +187,7 @@ def change_many_schedules(context: RequestContext, body: Bulk, version: IfMatch)
         if action != "reschedule":
             return schedule_actions.control(context, action, id, body.versions.get(id))
         if body.dry_run:
+            context.if_unchanged(id, body.versions.get(id), lambda _: None)
             after = _foresee(context, before := context.scheduler.get(id), body.changes)
             foreseen[id] = {"before": shown(before), "after": shown(after)}
             return schedule_actions.outcome_of(action, after)
