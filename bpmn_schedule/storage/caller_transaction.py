@@ -54,7 +54,7 @@ def all_or_nothing(tx: Transaction) -> Iterator[None]:
     tx.connection.exec_driver_sql(f"SAVEPOINT {_SAVEPOINT}")
     try:
         yield
-    except Exception:
+    except BaseException:
         # A deadlock or a lost connection has taken the savepoint with it.
         with suppress(SQLAlchemyError):
             tx.connection.exec_driver_sql(f"ROLLBACK TO SAVEPOINT {_SAVEPOINT}")

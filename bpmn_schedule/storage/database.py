@@ -206,15 +206,19 @@ class Database:
 
     @contextmanager
     def _pipelined(self, tx: Transaction) -> Iterator[None]:
+        connection = tx.connection
         if self.engine.dialect.driver == "psycopg":
             from bpmn_schedule.storage.pipeline import pipeline_for
 
-            tx.pipeline = pipeline_for(tx.connection, self.schema)
+            tx.pipeline = pipeline_for(connection, self.schema)
         try:
             yield
         except BaseException as error:
+            if tx.pipeline and not isinstance(error, Exception):
+                # An interrupt must neither wait for what was sent, nor give way to an error that is tried again.
+                connection.invalidate()
             # Only if a connection is dropped within its transaction does PgBouncer drop its own to an old primary.
-            if (pipeline := tx.piped()) and not dialects.is_read_only(error):
+            elif not connection.invalidated and (pipeline := tx.piped()) and not dialects.is_read_only(error):
                 pipeline.roll_back()
             raise
 

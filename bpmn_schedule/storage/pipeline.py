@@ -131,8 +131,11 @@ class Pipeline:
             self._receive()
 
     def commit(self) -> None:
-        self.write("COMMIT", ())
+        self._queued.append(statement := _Statement("COMMIT", [], True))
         self.wait()
+        if statement.result.command_status != b"COMMIT":
+            # The error of a write came with a later read, whose caller took it for its own and went on.
+            self._fail(statement, psycopg.errors.InFailedSqlTransaction("a statement failed, so all was rolled back."))
 
     def roll_back(self) -> None:
         """psycopg's own rollback would drop every prepared statement. The error of what was sent is still raised."""

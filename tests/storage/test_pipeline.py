@@ -1,13 +1,18 @@
 """Statements that go to PostgreSQL together do what they would have done one by one."""
 
+from contextlib import nullcontext, suppress
+from itertools import count
+
 import pytest
 from sqlalchemy import event, select, text
-from sqlalchemy.exc import IntegrityError, OperationalError
+from sqlalchemy.exc import IntegrityError, InternalError, OperationalError
 
 from bpmn_schedule import Simple, Task, Worker
+from bpmn_schedule.scheduler.unit_of_work import UnitOfWork
 from bpmn_schedule.storage import database, leases
 from bpmn_schedule.storage.deadlines import Timeouts
 from bpmn_schedule.storage.pipeline import Pipeline
+from bpmn_schedule.storage.sending import Wire
 from bpmn_schedule.storage.tables import lease
 
 pytestmark = pytest.mark.parametrize("backend", ["postgres"])
@@ -42,15 +47,15 @@ def test_a_claim_takes_three_round_trips(scheduler, monkeypatch):
     assert exchanges[end - 2 : end] == [["BEGIN", "SELECT"], ["SELECT"]]
 
 
-@pytest.mark.parametrize("count", [2, 250])
-def test_every_kind_of_read_sees_the_writes_before_it(scheduler, count):
+@pytest.mark.parametrize("size", [2, 250])
+def test_every_kind_of_read_sees_the_writes_before_it(scheduler, size):
     def work(tx):
-        add(*map(str, range(count)))(tx)
+        add(*map(str, range(size)))(tx)
         first = len(tx.rows(TOKENS, {}))
         add("last")(tx)
         return first, len(tx.execute(TOKENS).all())
 
-    assert as_worker(scheduler, work) == (count, count + 1)
+    assert as_worker(scheduler, work) == (size, size + 1)
 
 
 def test_a_write_that_fails_on_its_way_with_the_commit_commits_nothing(scheduler):
@@ -100,3 +105,77 @@ def test_a_listener_sees_every_statement(scheduler):
     event.listen(scheduler.engine, "before_cursor_execute", lambda *each: seen.append(each[2].split()[0]))
     as_worker(scheduler, add("a"))
     assert seen[-2:] == ["SELECT", "INSERT"]
+
+
+def test_a_commit_after_a_swallowed_error_is_no_success(scheduler):
+    def work(tx):
+        add("a", "a")(tx)
+        with suppress(IntegrityError):
+            tx.rows(TOKENS, {})
+
+    with pytest.raises(InternalError, match="rolled back"):
+        as_worker(scheduler, work)
+
+
+def large_batch(scheduler, connection):
+    """It is inserted, copied, refused for a taken key, and inserted again."""
+    entries = [(Simple(), Task("job"), {"key": number}) for number in range(1500)]
+    scheduler.create_many(entries, connection=connection)
+
+
+def small_writes(scheduler, connection):
+    scheduler.pause(scheduler.create(Simple(), Task("job"), key="new", connection=connection), connection=connection)
+
+
+@pytest.mark.parametrize("waiting_for", ["flush", "next_result"])
+@pytest.mark.parametrize(("work", "joined"), [(large_batch, False), (small_writes, True)])
+def test_an_interrupt_at_any_exchange_is_raised_and_stores_all_or_nothing(
+    scheduler, monkeypatch, waiting_for, work, joined
+):
+    scheduler.create(Simple(), Task("job"), key=1499)
+    wait, waits = getattr(Wire, waiting_for), [0]
+
+    def interrupted(wire):
+        waits[0] -= 1
+        if waits[0] == 0:
+            raise KeyboardInterrupt
+        return wait(wire)
+
+    monkeypatch.setattr(Wire, waiting_for, interrupted)
+    for place in count(1):
+        waits[0] = place
+        try:
+            with scheduler.engine.begin() if joined else nullcontext() as connection:
+                work(scheduler, connection)
+        except KeyboardInterrupt:
+            with scheduler.engine.connect() as other:
+                assert other.exec_driver_sql("SELECT count(*) FROM bpmn_schedule_schedule").scalar() in (1, 1500)
+        else:
+            assert waits[0] > 0, f"interrupt {place} was swallowed"
+            break
+    assert place > 1
+
+
+def test_an_interrupt_does_not_wait_for_a_write_that_waits_for_a_lock(scheduler):
+    def work(tx):
+        add(*map(str, range(150)))(tx)
+        raise KeyboardInterrupt
+
+    scheduler.schedules()
+    with scheduler.engine.connect() as holder:
+        holder.execute(lease.insert().values(id="1", expires_at=0, firings="[]"))
+        with pytest.raises(KeyboardInterrupt):
+            as_worker(scheduler, work)
+    assert stored(scheduler) == []
+
+
+def test_a_caller_who_commits_after_an_interrupt_stores_no_part_of_a_batch(scheduler, monkeypatch):
+    def interrupted(unit):
+        send(unit)
+        raise KeyboardInterrupt
+
+    send = UnitOfWork.send
+    monkeypatch.setattr(UnitOfWork, "send", interrupted)
+    with scheduler.engine.begin() as connection, pytest.raises(KeyboardInterrupt):
+        large_batch(scheduler, connection)
+    assert list(scheduler.schedules()) == []
