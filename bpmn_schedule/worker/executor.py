@@ -33,7 +33,7 @@ from bpmn_schedule.worker.active_firing import ActiveFiring
 from bpmn_schedule.worker.attempt import Attempt
 from bpmn_schedule.worker.calls import Calls, coroutine_stack
 from bpmn_schedule.worker.host_adapter import HostAdapter, LeaseLost, Step
-from bpmn_schedule.worker.job import Job, Outcome, Reruns, TimeLimit, Turns, WorkerDied
+from bpmn_schedule.worker.job import Job, Outcome, Reruns, TimeLimit, WorkerDied
 
 _log = logging.getLogger("bpmn_schedule")
 
@@ -54,8 +54,10 @@ class Executor:
 
     def run(self, job: Job) -> None:
         """Set the job's outcome. Only KeyboardInterrupt escapes, and leaves the job to be handed back."""
-        if job.streak and not self._has_turn(job, job.streak):
-            return
+        if job.streak:
+            job.streak.begin()
+            if job.place and not self._has_turn(job):
+                return
         if job.begin_by:
             if time.monotonic() > job.begin_by:
                 return
@@ -104,8 +106,10 @@ class Executor:
         """The same on the event loop, for a task or subscriber that is `async def` and has no interceptor."""
         import asyncio
 
-        if job.streak and not await asyncio.to_thread(self._has_turn, job, job.streak):
-            return
+        if job.streak:
+            job.streak.begin()
+            if job.place and not await asyncio.to_thread(self._has_turn, job):
+                return
         running.set(job)
         firing = ActiveFiring(job, self._runtime, self.stopping)
         try:
@@ -129,11 +133,8 @@ class Executor:
         if job.met_outage:
             self._excuse(job)
 
-    def _has_turn(self, job: Job, streak: Turns) -> bool:
+    def _has_turn(self, job: Job) -> bool:
         """One that was claimed ahead of its turn asks first, so that a pause or a cancel stops a backlog at once."""
-        streak.begin()
-        if not job.place:
-            return True
         runtime, record = self._runtime, job.firing
         try:
             wanted = runtime.database.consult(partial(chains.is_wanted, id=record.id, token=record.lease))

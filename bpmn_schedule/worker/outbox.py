@@ -39,7 +39,7 @@ class Outbox:
     def flush(self) -> list[FiringRecord]:
         """Settle what can be settled now. An outage is raised, and loses nothing."""
         settled: list[FiringRecord] = []
-        for batch in self._refused:
+        for batch in reversed(self._refused):
             # An outcome that was stored ahead of its streak's earlier ones would not count.
             if streaks := {job.streak for job in batch if job.streak}:
                 batch += [job for job in self.jobs if job.streak in streaks]
@@ -67,7 +67,7 @@ class Outbox:
         if is_outage(error):
             self._rested_at = time.monotonic() + _REST_SECONDS
         if len(batch) > 1:
-            self._refused += _halves(batch, whole_streaks=is_lock_timeout(error))
+            self._refused += _halves(batch, splits_streak=not is_lock_timeout(error))
         elif self._try_again(batch[0], error):
             self._refused.append(batch)
         else:
@@ -99,10 +99,16 @@ class Outbox:
         return True
 
 
-def _halves(batch: list[Job], *, whole_streaks: bool) -> list[list[Job]]:
-    """Halving finds the job at fault, so that it neither undoes nor repeats the others."""
-    units: dict[int, list[Job]] = {}
+def _halves(batch: list[Job], *, splits_streak: bool) -> list[list[Job]]:
+    """Halving finds the job at fault, so that it neither undoes nor repeats the others.
+
+    A streak is split only once it is refused by itself, since its later half cannot be stored without the earlier.
+    """
+    by_streak: dict[int, list[Job]] = {}
     for job in sorted(batch, key=attrgetter("place")):
-        units.setdefault(id(job.streak if whole_streaks and job.streak else job), []).append(job)
-    parts, middle = list(units.values()), len(units) // 2
+        by_streak.setdefault(id(job.streak or job), []).append(job)
+    parts = list(by_streak.values())
+    if len(parts) == 1 and splits_streak:
+        parts = [[job] for job in parts[0]]
+    middle = len(parts) // 2
     return [list(chain.from_iterable(half)) for half in (parts[:middle], parts[middle:]) if half]

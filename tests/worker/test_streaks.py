@@ -8,7 +8,7 @@ from sqlalchemy.exc import OperationalError
 
 from bpmn_schedule import Retry, Simple, Task, Worker
 from bpmn_schedule.storage import chains, firings
-from bpmn_schedule.worker import outbox, streak
+from bpmn_schedule.worker import loop, outbox, streak
 from tests.support.history import sqlite_only
 from tests.support.races import Gate, eventually, in_thread
 
@@ -310,3 +310,80 @@ def test_a_new_time_that_may_overlap_does_not_overtake_a_claimed_backlog(schedul
     clock.advance(f"PT{SIZE - 1}S")
     Worker(scheduler).run_due()
     assert ran == [*ALL, SIZE + 1]
+
+
+@pytest.mark.parametrize("abandoned", [MIDDLE + 1, SIZE])
+def test_nothing_overtakes_when_one_that_awaits_its_turn_is_abandoned(scheduler, backlog, doomed, clock, abandoned):
+    schedule = backlog(lambda firing: doomed.die(), overlap="queue")
+    assert doomed.run()
+    scheduler.abandon(next(firing for firing in scheduler.firings(state="running") if firing.number == abandoned))
+    scheduler.run_now(schedule)
+    doomed.run()
+    assert backlog.calls == ALL[:MIDDLE]
+    clock.advance("PT1M")
+    doomed.run()
+    assert backlog.calls[MIDDLE:] == [n for n in [*ALL[9:], SIZE + 1] if n != abandoned]
+
+
+@sqlite_only
+def test_another_firings_refused_outcome_repeats_nothing_of_a_streak(scheduler, clock, backlog, monkeypatch):
+    save = firings.save
+
+    def refusing(tx, records):
+        if any(record.target == "other" and record.state == "done" for record in records):
+            raise ValueError("refused")
+        save(tx, records)
+
+    @scheduler.task("other", on_failure=0)
+    def other(firing):
+        firing.memory["stored"] = False
+
+    backlog()
+    scheduler.create(Simple(repeat_interval="PT1S", repeat_count=SIZE), Task("other"), misfire="all")
+    clock.advance("PT1H")
+    monkeypatch.setattr(loop, "_LINGER_SECONDS", 600)
+    monkeypatch.setattr(firings, "save", refusing)
+    Worker(scheduler).run_due()
+    assert backlog.calls == ALL
+
+
+@sqlite_only
+def test_outcomes_that_arrive_after_a_dropped_connection_wait_behind_the_earlier_ones(scheduler, backlog, monkeypatch):
+    save, flush, later = firings.save, outbox.Outbox.flush, []
+
+    def dropped_once(tx, records):
+        if not dropped and any(record.number == MIDDLE for record in records):
+            dropped.append(True)
+            raise OperationalError("UPDATE", None, Exception("gone"))
+        save(tx, records)
+
+    def in_two_parts(box):
+        """The last five are still running when the others are first settled."""
+        if not dropped and len(box.jobs) > 10:
+            box.jobs, later[:] = box.jobs[:-5], box.jobs[-5:]
+            assert flush(box) == []
+            box.jobs, box._rested_at = later, 0
+        return flush(box)
+
+    dropped = []
+    backlog()
+    monkeypatch.setattr(loop, "_LINGER_SECONDS", 600)
+    monkeypatch.setattr(firings, "save", dropped_once)
+    monkeypatch.setattr(outbox.Outbox, "flush", in_two_parts)
+    Worker(scheduler).run_due()
+    assert (backlog.calls, dropped) == (ALL, [True])
+
+
+@sqlite_only
+def test_the_first_async_firing_of_a_streak_needs_no_thread_of_the_applications(scheduler, backlog, monkeypatch):
+    backlog()
+    to_thread, asked = asyncio.to_thread, []
+    monkeypatch.setattr(asyncio, "to_thread", lambda ask, job: asked.append(job.firing.number) or to_thread(ask, job))
+
+    async def job(firing):
+        pass
+
+    del scheduler.handlers.tasks["job"]
+    scheduler.task("job")(job)
+    Worker(scheduler, threads=4).run_due()
+    assert asked == [n for n in ALL if n not in (1, 2, 10)]

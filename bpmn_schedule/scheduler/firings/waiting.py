@@ -54,15 +54,20 @@ def withdraw_all(unit: UnitOfWork, record: ScheduleRecord) -> None:
 
 def withdraw(unit: UnitOfWork, firing: FiringRecord) -> None:
     """Cancel one waiting or failed firing, and close the gap in its schedule's chain."""
-    tx = unit.tx
-    firings.relink_followers(tx, firing)
+    leave_chain(unit, firing)
+    cancel_firings(unit.tx, [firing])
+    if firing.kind == START and firing.instance_id:
+        instances.drop_slots(unit.tx, [firing.instance_id])
+
+
+def leave_chain(unit: UnitOfWork, firing: FiringRecord) -> None:
+    """Whatever waits behind a firing, or would come next, waits behind the one before it instead."""
+    firings.relink_followers(unit.tx, firing)
     record = unit.records.get(firing.schedule_id or "")
     if record and record.last_firing == firing.id:
         record.last_firing = firing.blocker
         unit.changed(record)
-    cancel_firings(tx, [firing])
-    if firing.kind == START and firing.instance_id:
-        instances.drop_slots(tx, [firing.instance_id])
+    firing.blocker = None
 
 
 def cancel_firings(tx: Transaction, records: Sequence[FiringRecord]) -> None:

@@ -18,6 +18,9 @@ def abandon(unit: UnitOfWork, record: FiringRecord) -> None:
     record.state, record.ended_at, record.crashes, record.traceback = FiringState.FAILED, tx.now, 0, None
     record.failures += 1
     record.error = f"Abandoned: an operator gave up on it while worker {record.worker} was running it."
+    if record.blocker:
+        # It was claimed in a streak, whose earlier firings have yet to end.
+        waiting.leave_chain(unit, record)
     instance = unit.instance(record.instance_id) if record.instance_id else None
     is_open = instance is not None and instance.ended_at is None
     # A start whose instance the host has already reported has done its work, and must not be tried again.
