@@ -161,9 +161,27 @@ _BATCH = (
     .limit(_COUNTED_AT_ONCE)
 ).subquery()
 _ITS_STATE = select(schedule.c.state).where(schedule.c.id == _BATCH.c.schedule_id).scalar_subquery()
-_SPENT_IN_BATCH = select(
-    func.count(), func.count(case((_ITS_STATE.in_([ScheduleState.COMPLETED.value]), 1))), func.max(_BATCH.c.schedule_id)
+_SPENT_IN_BATCH = select(func.count(case((_ITS_STATE.in_([ScheduleState.COMPLETED.value]), 1)))).select_from(_BATCH)
+_BATCH_SPAN = select(func.count(), func.min(_BATCH.c.schedule_id), func.max(_BATCH.c.schedule_id))
+_UNSPENT = select(schedule.c.id).where(
+    schedule.c.state.in_([each.value for each in ScheduleState if each != ScheduleState.COMPLETED]),
+    schedule.c.id.between(bindparam("first"), bindparam("last")),
 )
+
+
+def _spent_in_batch(tx: Transaction, after: str) -> tuple[int, str | None]:
+    """How many of the next schedules that have a waiting firing are stored as completed, and where to go on.
+
+    One-offs are mostly made together. Then it is quicker to look up the few others among them than each of these.
+    """
+    read, first, last = tx.execute(_BATCH_SPAN, {"after": after}).one()
+    others = tx.execute(_UNSPENT.limit(FEW + 1), {"first": first, "last": last}).scalars().all() if read else []
+    if len(others) > FEW:
+        spent = tx.execute(_SPENT_IN_BATCH, {"after": after}).scalar_one()
+    else:
+        waiting = _HAVE_WAITING.where(Among(firing.c.schedule_id, "ids"))
+        spent = read - (count_rows(tx, waiting, None, ids=others) if others else 0)
+    return spent, last if read == _COUNTED_AT_ONCE else None
 
 
 def count_schedules(tx: Transaction, state: str, most: int | None = None) -> int:
@@ -173,8 +191,8 @@ def count_schedules(tx: Transaction, state: str, most: int | None = None) -> int
         return count
     after: str | None = ""
     while after is not None and (most is None or count < most):
-        read, spent, last = tx.execute(_SPENT_IN_BATCH, {"after": after}).one()
-        count, after = count + spent, last if read == _COUNTED_AT_ONCE else None
+        spent, after = _spent_in_batch(tx, after)
+        count += spent
     if running := _with_running_firing(tx):
         only_running = schedule.c.state == ScheduleState.COMPLETED, _WAITING.scalar_subquery().is_(None)
         count += count_rows(

@@ -190,8 +190,8 @@ _for_reports("not_tasks", "shelf", "lane", "scheduled_time", "id", conditions=NO
 # Stored over ten minutes after its scheduled time, going by the milliseconds with which its id begins.
 LATE_AFTER_MS: Final = 600_000
 STORED_LATE: Final = {
-    "postgresql": f"id > lpad(to_hex(scheduled_time / 1000 + {LATE_AFTER_MS}), 11, '0')",
-    "sqlite": f"id > printf('%011x', scheduled_time / 1000 + {LATE_AFTER_MS})",
+    "postgresql": f"id > lpad(to_hex(greatest(scheduled_time, 0) / 1000 + {LATE_AFTER_MS}), 11, '0')",
+    "sqlite": f"id > printf('%011x', max(scheduled_time, 0) / 1000 + {LATE_AFTER_MS})",
 }
 # One row stands for a run of skips and has the last one's time, which may be long after that of its id.
 RUN_OF_SKIPS: Final = "CASE WHEN skip_reason IS NOT NULL THEN missed END > 0"

@@ -208,12 +208,25 @@ def test_an_open_instance_keeps_its_firings_but_not_their_schedules(client, sche
 
 
 @everywhere
-def test_a_schedule_whose_last_firing_waits_is_counted_as_it_is_listed(client, scheduler, worker, waiting):
+@pytest.mark.parametrize("few", [0, 1000])
+def test_a_schedule_whose_last_firing_waits_is_counted_as_it_is_listed(
+    client, scheduler, worker, waiting, monkeypatch, few
+):
+    monkeypatch.setattr(listings, "FEW", few)
     scheduler.set_limit(0)
-    for timing in (Simple(), Simple(), Cron("0 6 * * *")):
-        scheduler.create(timing, StartProcess("close"))
+    daily = Simple(repeat_interval="P1D")
+    made = [
+        scheduler.create(each, StartProcess("close")) for each in (Simple(), daily, daily, Cron("0 6 * * *"), Simple())
+    ]
     worker.run_due()
-    assert scheduler.status().active_schedules == len(found(client, "schedules", state="active")) == 3
+    scheduler.pause(made[1])
+    assert scheduler.status().active_schedules == len(found(client, "schedules", state="active")) == 4
+
+
+@everywhere
+def test_history_has_a_time_before_any_id(client, scheduler):
+    added = scheduler.backfill(scheduler.create(Cron("0 6 * * *"), Task("a")), "1969-12-30", "1970-01-02", force=True)
+    assert found(client, "firings", until="1970-02-01", limit=1) == [each.id for each in reversed(added)]
 
 
 def test_a_day_or_a_search_is_complete_when_the_weeks_are_not(client, scheduler, monkeypatch):

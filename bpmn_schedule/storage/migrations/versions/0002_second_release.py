@@ -165,8 +165,8 @@ def _failures_and_skips_by_lane(steps: Steps) -> None:
 def _indexes_for_reports(steps: Steps) -> None:
     family = steps.connection.dialect.name
     late = {
-        "postgresql": "id > lpad(to_hex(scheduled_time / 1000 + 600000), 11, '0')",
-        "sqlite": "id > printf('%011x', scheduled_time / 1000 + 600000)",
+        "postgresql": "id > lpad(to_hex(greatest(scheduled_time, 0) / 1000 + 600000), 11, '0')",
+        "sqlite": "id > printf('%011x', max(scheduled_time, 0) / 1000 + 600000)",
     }
     run_of_skips = "CASE WHEN skip_reason IS NOT NULL THEN missed END > 0"
     if family not in late:
