@@ -1,8 +1,8 @@
 """Firings in the order of their scheduled time, without the index on it that would slow every task.
 
 A firing's id begins with the moment at which it was stored, which is its scheduled time or soon after. So a range of
-times is a range of ids. A small index has the exceptions: firings that were stored late, and runs of skips, whose time
-moves on with each skip.
+times is a range of ids. Two small indexes have the exceptions: firings that were stored late, and runs of skips, whose
+time moves on with each skip.
 """
 
 from collections.abc import Callable

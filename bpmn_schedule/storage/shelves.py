@@ -13,7 +13,7 @@ from bpmn_schedule.model import lanes
 from bpmn_schedule.model.action import START, TASK
 from bpmn_schedule.model.firing import FiringState
 from bpmn_schedule.storage.dialects import SQLITE, DeeplyRecursive
-from bpmn_schedule.storage.tables import NOT_A_TASK, RUN_OF_SKIPS, STORED_LATE, firing
+from bpmn_schedule.storage.tables import NOT_A_TASK, RUN_OF_SKIPS, firing
 from bpmn_schedule.storage.transaction import Transaction
 
 _STARTS: Final = (START, lanes.ADMITTED)
@@ -44,8 +44,9 @@ def gone_wrong(family: str, shelf: str) -> ColumnElement[bool]:
 
 def runs_of_skips(family: str) -> ColumnElement[bool]:
     """The rows that stand for several skips, whose ids may be far older than their times. MariaDB reads all skips."""
-    is_run: ColumnElement[bool] = literal_column(RUN_OF_SKIPS)
-    return is_run if family in STORED_LATE else and_(is_run, gone_wrong(family, FiringState.SKIPPED))
+    if family in RUN_OF_SKIPS:
+        return literal_column(RUN_OF_SKIPS[family])
+    return and_(gone_wrong(family, FiringState.SKIPPED), firing.c.missed > 0)
 
 
 def _hops(label: str, *where: ColumnElement[bool]) -> CTE:

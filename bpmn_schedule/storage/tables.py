@@ -193,10 +193,10 @@ STORED_LATE: Final = {
     "postgresql": f"id > lpad(to_hex(greatest(scheduled_time, 0) / 1000 + {LATE_AFTER_MS}), 11, '0')",
     "sqlite": f"id > printf('%011x', max(scheduled_time, 0) / 1000 + {LATE_AFTER_MS})",
 }
+_for_reports("stored_late", "scheduled_time", "id", conditions=STORED_LATE)
 # One row stands for a run of skips and has the last one's time, which may be long after that of its id.
-RUN_OF_SKIPS: Final = "CASE WHEN skip_reason IS NOT NULL THEN missed END > 0"
-_OUT_OF_ORDER = {family: f"{late} OR {RUN_OF_SKIPS}" for family, late in STORED_LATE.items()}
-_for_reports("out_of_order", "scheduled_time", "id", conditions=_OUT_OF_ORDER)
+RUN_OF_SKIPS: Final = dict.fromkeys(("postgresql", "sqlite"), "skip_reason IS NOT NULL AND missed > 0")
+_for_reports("runs_of_skips", "scheduled_time", "id", conditions=RUN_OF_SKIPS)
 
 # One row for each claim, so that a heartbeat writes a few rows however many firings the worker holds.
 lease = _table(

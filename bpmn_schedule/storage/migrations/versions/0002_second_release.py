@@ -168,12 +168,12 @@ def _indexes_for_reports(steps: Steps) -> None:
         "postgresql": "id > lpad(to_hex(greatest(scheduled_time, 0) / 1000 + 600000), 11, '0')",
         "sqlite": "id > printf('%011x', max(scheduled_time, 0) / 1000 + 600000)",
     }
-    run_of_skips = "CASE WHEN skip_reason IS NOT NULL THEN missed END > 0"
     if family not in late:
         return
     for name, columns, where in (
         ("not_tasks", ["shelf", "lane", "scheduled_time", "id"], "nullif(kind, 'task') IS NOT NULL"),
-        ("out_of_order", ["scheduled_time", "id"], f"{late[family]} OR {run_of_skips}"),
+        ("stored_late", ["scheduled_time", "id"], late[family]),
+        ("runs_of_skips", ["scheduled_time", "id"], "skip_reason IS NOT NULL AND missed > 0"),
     ):
         steps.op.create_index(
             f"bpmn_schedule_firing_{name}",
