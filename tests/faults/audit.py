@@ -22,13 +22,16 @@ _PROBLEMS = {
 }
 _SERIAL = {"sqlite": "INTEGER PRIMARY KEY", "postgresql": "BIGSERIAL PRIMARY KEY", "mariadb": "SERIAL PRIMARY KEY"}
 _INSTANCE, _ATTEMPT = "NEW.process, NEW.schedule_id, NEW.created_at", "NEW.target, NEW.schedule_id, NEW.started_at"
+# An attempt that goes back as it came never began, and is noted with no time.
+_AS_IT_CAME = "NEW.state = 'waiting' AND NEW.failures = OLD.failures AND NEW.interruptions = OLD.interruptions"
 _SLOT_CHANGES = {
     ("instance", "INSERT"): f"{_INSTANCE}, 1 {{dual}} WHERE NEW.ended_at IS NULL",
     ("instance", "UPDATE"): f"{_INSTANCE}, CASE WHEN NEW.ended_at IS NULL THEN 1 ELSE -1 END {{dual}} "
     "WHERE (OLD.ended_at IS NULL) <> (NEW.ended_at IS NULL)",
     ("instance", "DELETE"): f"{_INSTANCE.replace('NEW', 'OLD')}, -1 {{dual}} WHERE OLD.ended_at IS NULL",
     ("firing", "INSERT"): f"{_ATTEMPT}, 1 {{dual}} WHERE NEW.target IN {GATED} AND NEW.state = 'running'",
-    ("firing", "UPDATE"): f"{_ATTEMPT}, CASE WHEN NEW.state = 'running' THEN 1 ELSE -1 END {{dual}} "
+    ("firing", "UPDATE"): f"NEW.target, NEW.schedule_id, CASE WHEN {_AS_IT_CAME} THEN NULL ELSE NEW.started_at END, "
+    f"CASE WHEN NEW.state = 'running' THEN 1 ELSE -1 END {{dual}} "
     f"WHERE NEW.target IN {GATED} AND (OLD.state = 'running') <> (NEW.state = 'running')",
 }
 
@@ -82,7 +85,7 @@ def check(plan, effects, scheduler, host):
         peaks = _check_limits(plan, [(name, slots) for name, *_, slots in changes if name not in GATED], broken)
         data = query("SELECT id, data FROM bpmn_schedule_schedule WHERE data LIKE '%%customer%%'")
         most = check_rules(plan.rules, changes, {id: json.loads(text)["customer"] for id, text in data}, broken)
-        committed = _committed_by_tasks(query) + _committed_to_instances(plan, host, broken)
+        committed = _committed_by_tasks(query, broken) + _committed_to_instances(plan, host, broken)
     expected = Counter(
         (ticket.name, number)
         for ticket in plan.tickets
@@ -171,22 +174,36 @@ def check_rules(rules, changes, customers, broken):
         groups = defaultdict(list)
         for name, schedule_id, began, slots in changes:
             if name == rule.role:
-                groups[rule.per and customers[schedule_id]].append((began, slots))
+                groups[rule.per and customers[schedule_id]].append((schedule_id, began, slots))
         for group in groups.values():
-            times = sorted(began for began, slots in group if slots > 0)
+            times = _beginnings(group)
             in_windows = (
                 bisect_left(times, time + round((rule.seconds or 0) * 1e6)) - n for n, time in enumerate(times)
             )
-            peaks[rule] = max(peaks[rule], *(in_windows if rule.seconds else accumulate(slots for _, slots in group)))
+            peaks[rule] = max(peaks[rule], *(in_windows if rule.seconds else accumulate(slots for *_, slots in group)))
         if peaks[rule] > rule.most:
             broken["limit exceeded"].append(f"{rule} had {peaks[rule]}, over {rule.most}")
     return peaks
 
 
-def _committed_by_tasks(query):
+def _beginnings(changes):
+    """The attempts of one schedule come one after another."""
+    times = defaultdict(list)
+    for schedule_id, began, slots in changes:
+        if slots > 0:
+            times[schedule_id].append(began)
+        elif began is None:
+            times[schedule_id].pop()
+    return sorted(time for own in times.values() for time in own)
+
+
+def _committed_by_tasks(query, broken):
     committed = Counter()
     for data, memory in query("SELECT data, memory FROM bpmn_schedule_schedule WHERE memory IS NOT NULL"):
-        committed.update((json.loads(data)["ticket"], number) for number in json.loads(memory)["numbers"])
+        ticket, numbers = json.loads(data)["ticket"], json.loads(memory)["numbers"]
+        committed.update((ticket, number) for number in numbers)
+        if numbers != sorted(numbers):
+            broken["out of order"].append(f"{ticket} counted {numbers}")
     committed.update(
         (name, 1) for (name,) in query(f"SELECT name FROM bpmn_schedule_schedule WHERE target = '{RECEIPT}'")
     )

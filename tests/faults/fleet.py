@@ -14,7 +14,7 @@ from bpmn_schedule.host import Host
 from bpmn_schedule.scheduler.firings.gate import Gate
 from bpmn_schedule.storage import database, firings, instances, tables
 from bpmn_schedule.storage.deadlines import Timeouts
-from bpmn_schedule.worker import claim
+from bpmn_schedule.worker import claim, read_ahead
 from tests.faults import workload
 
 # Forking from a process that has the imports loaded makes a restart cheap.
@@ -44,6 +44,11 @@ def open_gates():
 
 
 SABOTAGE = {"fencing": remove_fencing, "limit-lock": remove_limit_lock, "gates": open_gates}
+BATCHING = {
+    "streak": "firings claimed behind another in a streak",
+    "gate": "gated firings claimed before a thread was free",
+    "mailbox": "events taken by reading ahead",
+}
 
 
 class Member:
@@ -81,6 +86,7 @@ def _serve(name, url, folder, lease, without, skew, freeze_in_job):
     time.time = lambda: true_time() + skew.value
     time.time_ns = lambda: true_time_ns() + int(skew.value * 1e9)
     _dawdle_over_admissions()
+    _note_batching(folder / "batching.log")
     if without:
         SABOTAGE[without]()
 
@@ -118,6 +124,23 @@ def _serve(name, url, folder, lease, without, skew, freeze_in_job):
     workload.register_tasks(scheduler, logged, folder, lambda: worker.running)
     scheduler.task(f"probe {name}")(logged(lambda firing: None))
     worker.run()
+
+
+def _note_batching(path):
+    """Log a line for each firing that is taken in one of the ways of `BATCHING`, to show that the run has them."""
+    log, write, confirm = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), claim.Claim.write, read_ahead.confirm
+
+    def noted_write(each, *arguments, **options):
+        write(each, *arguments, **options)
+        os.write(log, b"streak\n" * sum(bool(job.firing.blocker) for job in each.jobs))
+        os.write(log, b"gate\n" * sum(bool(job.begin_by) for job in each.jobs))
+
+    def noted_confirm(*arguments):
+        further = confirm(*arguments)
+        os.write(log, b"mailbox\n" * len(further.records))
+        return further
+
+    claim.Claim.write, read_ahead.confirm = noted_write, noted_confirm
 
 
 def _dawdle_over_admissions():

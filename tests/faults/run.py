@@ -20,7 +20,7 @@ from bpmn_schedule import Scheduler, Simple, Task
 from bpmn_schedule.host import Host
 from tests.faults import audit, workload
 from tests.faults.cluster import Cluster
-from tests.faults.fleet import SABOTAGE, Member
+from tests.faults.fleet import BATCHING, SABOTAGE, Member
 from tests.faults.on_call import Operator
 from tests.support.servers import MariaDB, Postgres
 
@@ -182,6 +182,7 @@ def fault_run(options, url, server, folder):
     broken["stuck"] += stuck
     broken["unreported"] += unreported
     log = (folder / "workers.log").read_text().splitlines()
+    batched = Counter((folder / "batching.log").read_text().split())
     figures = {
         "firings": plan.firings,
         "faults": f"{abuser.done.total()} ({', '.join(f'{kind} {n}' for kind, n in sorted(abuser.done.items()))})",
@@ -189,6 +190,7 @@ def fault_run(options, url, server, folder):
         "workers killed by poison tasks": deaths,
         "hung firings abandoned": operator.abandoned,
         "firings failed after three injected faults, and retried": len(operator.blamed),
+        **{name: batched[way] for way, name in BATCHING.items()},
         **figures,
         "errors logged by workers": sum(line.startswith(("ERROR", "CRITICAL")) for line in log),
         "seconds": round(time.monotonic() - began),

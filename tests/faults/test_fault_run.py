@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.faults import audit
+from tests.faults.fleet import BATCHING
 from tests.faults.run import Options, fault_run
 from tests.faults.workload import Plan, Ticket
 from tests.support.servers import Postgres
@@ -33,6 +34,7 @@ def test_the_promises_hold_under_faults(run, tmp_path):
     )
     assert report.figures["calls repeated after a fault"] > 0, "no fault hit a worker that held work"
     assert report.figures["workers killed by poison tasks"] > 0
+    assert all(report.figures[name] for name in BATCHING.values()), str(report)
 
 
 @pytest.mark.parametrize("backend", ["postgres"])

@@ -17,8 +17,10 @@ from tests.support import bpmn
 ROUNDS = 10
 RECEIPT = "receipt"
 PROCESSES = ("lingering", "brief")
-# Tasks under limits, and under rates.
-GATED = ("charging", "mailing")
+# Tasks under limits, under rates, and under both with room for more than a worker has threads.
+GATED = ("charging", "mailing", "metering")
+# Its times come faster than they can be claimed one by one.
+BACKLOG = "backlog"
 POISON = "poison"
 # The first attempts of these hang: until a timeout, in a thread or on the event loop, or until they are abandoned.
 STUCK = "stuck"
@@ -125,6 +127,9 @@ def schedule_work(scheduler, host, random, firings, span, troubles):
         Rule("charging", slots),
         Rule("mailing", burst * 2 // 3, seconds=seconds),
         Rule("mailing", max(1, burst * 3 // 4 // customers + (burst > 50)), "customer", seconds),
+        Rule("metering", 4, "customer"),
+        Rule("metering", slots * 4),
+        Rule("metering", many(6, 2) * 2 // 3, seconds=seconds),
         Rule("brief", burst * 3 // 4, seconds=seconds),
     ]
 
@@ -134,16 +139,20 @@ def schedule_work(scheduler, host, random, firings, span, troubles):
         interval = round(span / count, 3)
         # What is limited comes in bursts, so that the limits have something to hold back.
         first = round(now + 0.5 + (role not in (*GATED, "lingering")) * random.random() * interval, 3)
+        if role == BACKLOG:
+            first, interval = round(first + random.random() * span * 0.8, 3), 0.001
         tickets.append(Ticket(f"{role}-{len(tickets)}", role, first, interval, count, to, len(tickets) % customers))
 
     for listener in listeners:
         add("tick", ROUNDS * 5, listener)
     for role, share, count in (
-        ("plain", 23, 1),
+        ("plain", 17, 1),
         ("charging", 6, ROUNDS),
         ("mailing", 6, ROUNDS),
+        ("metering", 6, 2),
         ("awaiting", 5, ROUNDS),
-        ("counting", 20, ROUNDS),
+        ("counting", 12, ROUNDS),
+        (BACKLOG, 8, ROUNDS * 6),
         ("spawning", 5, 1),
         ("lingering", 4, ROUNDS),
         ("brief", 6, ROUNDS),
@@ -180,8 +189,8 @@ def register_tasks(scheduler, logged, folder, running):
             return False
         return True
 
-    task("counting")(count)
-    task("mailing")(count)
+    for name in ("counting", "mailing", "metering", BACKLOG):
+        task(name)(count)
     task(ENDLESS)(lambda firing: firing.stopping.wait())
 
     @task("plain")

@@ -317,6 +317,7 @@ def test_nothing_overtakes_when_one_that_awaits_its_turn_is_abandoned(scheduler,
     schedule = backlog(lambda firing: doomed.die(), overlap="queue")
     assert doomed.run()
     scheduler.abandon(next(firing for firing in scheduler.firings(state="running") if firing.number == abandoned))
+    assert [each.number for each in scheduler.firings(state="running") if not each._record.blocker] == [10]
     scheduler.run_now(schedule)
     doomed.run()
     assert backlog.calls == ALL[:MIDDLE]
