@@ -17,7 +17,7 @@ from psycopg.adapt import Transformer
 from psycopg.rows import tuple_row
 from sqlalchemy import Connection, Engine
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DataError, DBAPIError
 
 # libpq numbers its parameters.
 DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
@@ -195,4 +195,8 @@ _WRITERS |= {
 
 
 def as_text(values: Iterable[object]) -> list[bytes | None]:
-    return [_WRITERS[type(value)](value) for value in values]
+    texts = [_WRITERS[type(value)](value) for value in values]
+    if 0 in b"".join(filter(None, texts)):
+        # libpq would end the text there without a word.
+        raise DataError(None, None, psycopg.DataError("PostgreSQL cannot store text that holds a NUL character."))
+    return texts

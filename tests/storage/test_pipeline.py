@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 from sqlalchemy import event, select, text
-from sqlalchemy.exc import IntegrityError, InternalError, OperationalError
+from sqlalchemy.exc import DataError, IntegrityError, InternalError, OperationalError
 
 from bpmn_schedule import Simple, Task, Worker
 from bpmn_schedule.scheduler.unit_of_work import UnitOfWork
@@ -178,4 +178,11 @@ def test_a_caller_who_commits_after_an_interrupt_stores_no_part_of_a_batch(sched
     monkeypatch.setattr(UnitOfWork, "send", interrupted)
     with scheduler.engine.begin() as connection, pytest.raises(KeyboardInterrupt):
         large_batch(scheduler, connection)
+    assert list(scheduler.schedules()) == []
+
+
+@pytest.mark.parametrize("work", [small_writes, large_batch])
+def test_text_is_not_cut_short_at_a_nul(scheduler, work):
+    with pytest.raises(DataError, match="NUL"):
+        work(scheduler.acting_as("ann\0e"), None)
     assert list(scheduler.schedules()) == []
