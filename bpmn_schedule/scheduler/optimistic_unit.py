@@ -7,8 +7,9 @@ from bpmn_schedule.model.schedule import ChangeRecord, ScheduleRecord
 from bpmn_schedule.scheduler.runtime import Runtime
 from bpmn_schedule.scheduler.unit_of_work import UnitOfWork, transact, work_in
 from bpmn_schedule.storage import optimistic
-from bpmn_schedule.storage.autocommit import Direct, NeedsTransaction, enclose
+from bpmn_schedule.storage.autocommit import Direct, NeedsTransaction
 from bpmn_schedule.storage.caller_transaction import Joinable
+from bpmn_schedule.storage.enclosed import enclose
 from bpmn_schedule.storage.schedules import Key
 from bpmn_schedule.storage.transaction import Transaction
 

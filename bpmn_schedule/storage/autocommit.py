@@ -1,21 +1,20 @@
 """Work that needs no transaction, because it writes with one statement. That spares PostgreSQL two round trips of
-three, and is as durable. Where a transaction is open anyway, the same few statements are still the quickest.
+three, and is as durable.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlalchemy import ClauseElement, Connection, Engine
 
 from bpmn_schedule.storage.dialects import NOW, POSTGRES
-from bpmn_schedule.storage.statements import is_watched
+from bpmn_schedule.storage.statements import compile_for
 from bpmn_schedule.storage.transaction import Transaction
 
 if TYPE_CHECKING:
-    from bpmn_schedule.storage.pipeline import Pipeline
-    from bpmn_schedule.storage.sending import Cursor, Link
+    from bpmn_schedule.storage.sending import Link
 
 MOST_LINKS = 4
 
@@ -81,29 +80,6 @@ class Direct(Transaction, ABC):
     def write_row(self, sql: str, values: Iterable[object]) -> bool: ...
 
 
-class Enclosed(Direct):
-    """Runs its statements in an open transaction, in which what it reads can stay locked."""
-
-    __slots__ = ("_channel",)
-    locks = True
-
-    def __init__(self, tx: Transaction, channel: "Pipeline | Cursor") -> None:
-        super().__init__(tx.schema)
-        self.now, self._channel = tx.now, channel
-
-    def read_rows(self, sql: str, values: Iterable[object]) -> list[tuple[Any, ...]]:
-        return self._channel.rows(sql, values)
-
-    def write_row(self, sql: str, values: Iterable[object]) -> bool:
-        return bool(self._channel.write(sql, values)())
-
-
-def enclose(tx: Transaction) -> Enclosed | None:
-    """None unless statements can go straight to psycopg."""
-    channel = tx.piped() or cursor_for(tx.connection, may_begin=tx.joined)
-    return Enclosed(tx, channel) if channel else None
-
-
 class Autocommit(Direct):
     __slots__ = ("link",)
     locks = False
@@ -133,26 +109,8 @@ class Autocommit(Direct):
             raise
 
 
-def cursor_for(connection: Connection, *, may_begin: bool = False) -> "Pipeline | Cursor | None":
-    """A way straight to psycopg, if the connection has one. With `may_begin`, nothing else may be in between."""
-    if connection.dialect.driver != "psycopg" or connection.dialect.is_async or is_watched(connection):
-        return None
-    sending, pipeline = _with_psycopg()
-    found: Pipeline | Cursor = (may_begin and pipeline.pipeline_for_caller(connection)) or sending.Cursor(connection)
-    return found
-
-
-@cache
-def _with_psycopg() -> tuple[Any, Any]:
-    """It may not be installed."""
-    from bpmn_schedule.storage import pipeline, sending
-
-    return sending, pipeline
-
-
 @lru_cache(maxsize=64)
 def sql_of(statement: ClauseElement, schema: str | None) -> str:
     from bpmn_schedule.storage.sending import DIALECT
 
-    schemas = {None: schema} if schema else None
-    return str(statement.compile(dialect=DIALECT, schema_translate_map=schemas, render_schema_translate=bool(schema)))
+    return str(compile_for(statement, DIALECT, schema))

@@ -15,7 +15,6 @@ from msgspec.structs import asdict, astuple
 from sqlalchemy import ARRAY, Dialect, Executable, String, Table, Text, bindparam, cast, func, null, select
 from sqlalchemy.sql.elements import ColumnElement
 
-from bpmn_schedule.storage.autocommit import cursor_for
 from bpmn_schedule.storage.dialects import (
     MARIADB,
     POSTGRES,
@@ -25,6 +24,8 @@ from bpmn_schedule.storage.dialects import (
     binds_by_type,
     insert_if_absent,
 )
+from bpmn_schedule.storage.enclosed import cursor_for
+from bpmn_schedule.storage.statements import compile_for
 from bpmn_schedule.storage.transaction import Count, Transaction
 
 Columns = Mapping[str, Sequence[Any]]
@@ -192,8 +193,6 @@ def compile_write(
         statement = (
             insert.from_select(list(values), select(*values.values())) if arrays else insert.inline().values(values)
         )
-    compiled = statement.compile(
-        dialect=dialect, schema_translate_map={None: schema} if schema else None, render_schema_translate=bool(schema)
-    )
+    compiled = compile_for(statement, dialect, schema)
     order = tuple(compiled.positiontup or (*scalars, *arrays))
     return str(compiled), order, dialect.positional

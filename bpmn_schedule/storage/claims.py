@@ -138,7 +138,7 @@ def _firings(*where: ColumnElement[bool]) -> _LaneQuery:
 
 
 _READY = _firings(firing.c.ready_lane == bindparam("lane"), _NO_GATE)
-_HELD = _firings(Among(firing.c.id, "ids"), firing.c.lane == bindparam("lane"), lines.IS_HELD)
+_IN_LINE = _firings(Among(firing.c.id, "ids"), firing.c.lane == bindparam("lane"), lines.IS_HELD)
 _BEHIND = _firings(
     Among(firing.c.id, "ids"), firing.c.state == FiringState.WAITING, ~firing.c.paused, firing.c.retry_at.is_(None)
 )
@@ -156,11 +156,17 @@ def lock_ready(tx: Transaction, lane: str, most: int, allowance: Allowance, unga
     return list(starmap(FiringRecord, _READY.lock(tx, lane, most, allowance, raw=False, ungated=ungated)))
 
 
-def lock_held(tx: Transaction, lane: str, ids: Collection[str], allowance: Allowance) -> list[FiringRecord]:
+def lock_in_line(tx: Transaction, lane: str, ids: Collection[str], allowance: Allowance) -> list[FiringRecord]:
     """Those of these firings that are still held in a line of the lane."""
-    return list(starmap(FiringRecord, _HELD.lock(tx, lane, len(ids), allowance, raw=False, ids=ids))) if ids else []
+    return _lock_among(_IN_LINE, tx, lane, ids, allowance)
 
 
 def lock_behind(tx: Transaction, ids: Collection[str], allowance: Allowance) -> list[FiringRecord]:
     """Those of these firings that wait for nothing but their turn."""
-    return list(starmap(FiringRecord, _BEHIND.lock(tx, "", len(ids), allowance, raw=False, ids=ids))) if ids else []
+    return _lock_among(_BEHIND, tx, "", ids, allowance)
+
+
+def _lock_among(
+    query: _LaneQuery, tx: Transaction, lane: str, ids: Collection[str], allowance: Allowance
+) -> list[FiringRecord]:
+    return list(starmap(FiringRecord, query.lock(tx, lane, len(ids), allowance, raw=False, ids=ids))) if ids else []

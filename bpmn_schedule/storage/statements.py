@@ -25,16 +25,21 @@ class Compiled(NamedTuple):
         ]
 
 
+def compile_for(statement: Any, dialect: Dialect, schema: str | None, given: Sequence[str] | None = None) -> Any:
+    """With the schema's name written out. An insert or update sets the columns `given`, besides its own values."""
+    schemas = {None: schema} if schema else None
+    return statement.compile(
+        dialect=dialect, column_keys=given, schema_translate_map=schemas, render_schema_translate=bool(schema)
+    )
+
+
 def compile_once(statement: Any, dialect: Dialect, schema: str | None, parameters: Mapping[str, Any]) -> Compiled:
     return _compile(statement, dialect, schema, tuple(parameters) if statement.is_dml else ())
 
 
 @lru_cache(maxsize=1024)
 def _compile(statement: Any, dialect: Dialect, schema: str | None, given: tuple[str, ...]) -> Compiled:
-    schemas = {None: schema} if schema else None
-    compiled = statement.compile(
-        dialect=dialect, column_keys=given, schema_translate_map=schemas, render_schema_translate=bool(schema)
-    )
+    compiled = compile_for(statement, dialect, schema, given)
     binds = ((name, compiled.binds[name]) for name in compiled.positiontup)
     columns = statement.selected_columns if statement.is_select else ()
     return Compiled(

@@ -54,7 +54,7 @@ def _stands_alone(job: Job) -> bool:
     return job.shape != AFTER_OUTCOME and (job.streak is None or job.streak.size == 1)
 
 
-def _by_lease(jobs: Iterable[Job]) -> dict[str, list[str]]:
+def _ids_by_lease(jobs: Iterable[Job]) -> dict[str, list[str]]:
     ids: dict[str, list[str]] = {}
     for job in jobs:
         ids.setdefault(job.firing.lease or "", []).append(job.firing.id)
@@ -84,7 +84,7 @@ class _Settlement:
         unit.load_keys({key for job in jobs if (deferred := _deferred(job)) for key in deferred.dry_run.wanted})
         jobs = [self._unless_misguessed(job) for job in jobs]
         locked = self._lock(jobs)
-        held = {(token, id) for token, ids in _by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
+        held = {(token, id) for token, ids in _ids_by_lease(jobs).items() for id in firings.lock_held(tx, ids, token)}
         jobs = in_order(tx, [job for job in jobs if (job.firing.lease, job.firing.id) in held])
         further, self._latest = read_ahead.confirm(tx, jobs, locked)
         runtime.announce_firings(tx, runtime.signals.firing_started, further)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 from sqlalchemy.exc import OperationalError
@@ -388,3 +389,17 @@ def test_the_first_async_firing_of_a_streak_needs_no_thread_of_the_applications(
     scheduler.task("job")(job)
     Worker(scheduler, threads=4).run_due()
     assert asked == [n for n in ALL if n not in (1, 2, 10)]
+
+
+@sqlite_only
+def test_a_firing_that_times_out_passes_nothing_on_and_is_not_overtaken(scheduler, clock, backlog, monkeypatch):
+    def hang(firing):
+        monkeypatch.setattr(streak.Streak, "is_over", True)
+        firing.stopping.wait()
+
+    backlog(hang, {"timeout": "0.3s"}, retry=Retry(9, delay="PT1M"))
+    worker = Worker(scheduler, threads=2)
+    worker.run_due()
+    assert max(backlog.calls) == numbers(scheduler, "waiting")[0] <= MIDDLE
+    worker.run_until(clock.now() + timedelta(hours=1))
+    assert backlog.seen == numbers(scheduler, "done") == ALL

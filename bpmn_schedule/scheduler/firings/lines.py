@@ -61,7 +61,7 @@ class Passage:
         if not self.by_value:
             return claims.lock_ready(self._tx, lane, most, self._allowance)
         wanted = self._first_of_lines(lane, most)
-        ready = claims.lock_held(self._tx, lane, wanted, self._allowance)
+        ready = claims.lock_in_line(self._tx, lane, wanted, self._allowance)
         for line in {wanted[id] for id in wanted.keys() - {each.id for each in ready}}:
             self.cleared += lines.drop_stale(self._tx, line, _MOST_STALE)
         return sorted(ready, key=queue_place)
