@@ -1,16 +1,25 @@
 """Whether a message is meant for a waiting catch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from bpmn_schedule.bpmn.engine.tokens import Token
-from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed
+from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed, WrongType
 from bpmn_schedule.bpmn.expressions.runtime import as_typed
 from bpmn_schedule.bpmn.graph import EventHandler, Trigger
 from bpmn_schedule.bpmn.parser.program import Program
 from bpmn_schedule.bpmn.scripts import Evaluator, ScriptError, evaluate
 from bpmn_schedule.model.codec import InvalidData, decode, decode_short, encode
+
+
+def _key(evaluating: Callable[[str, dict[str, Any]], Any], expression: str, variables: dict[str, Any]) -> Any:
+    """A catch that release 0.1 stored may wait with a key whose type `subscribe` refuses."""
+    try:
+        return evaluating(expression, variables)
+    except WrongType as error:
+        return str(error.value)
 
 
 def _carried(trigger: Trigger, keys: Iterable[str], payload: Any, trusted: bool) -> dict[str, Any]:
@@ -22,7 +31,9 @@ def _carried(trigger: Trigger, keys: Iterable[str], payload: Any, trusted: bool)
             values[key] = fields.get(key)
             continue
         with suppress(ScriptError):
-            values[key] = evaluate(trigger.from_payload[key], {"payload": payload, **fields}, trusted=trusted)
+            values[key] = _key(
+                partial(evaluate, trusted=trusted), trigger.from_payload[key], {"payload": payload, **fields}
+            )
     return {key: value for key, value in values.items() if value is not None}
 
 
@@ -77,7 +88,7 @@ def expected(token: Token, listener: EventHandler, evaluator: Evaluator) -> dict
     for key, expression in trigger.from_variables.items():
         try:
             if (value := subscribed.get(_note_name(listener, expression))) is None:
-                value = evaluator.evaluate(expression, key_variables(token, listener))
+                value = _key(evaluator.evaluate, expression, key_variables(token, listener))
             values[key] = encode(value)
         except (ScriptError, InvalidData):
             # A boundary or event subprocess may listen before its variable is set. Until then nothing matches.

@@ -19,6 +19,12 @@ class ExpressionFailed(ScriptError):
         self.reason = reason
 
 
+class WrongType(ExpressionFailed):
+    def __init__(self, source: str, wanted: str, value: object) -> None:
+        super().__init__(source, f"it must give {wanted}, but it gave {quote(value)}.")
+        self.value = value
+
+
 class InvalidExpression(Exception):
     """A FEEL or JUEL expression can never run. `problem` and `fix` are whole sentences."""
 

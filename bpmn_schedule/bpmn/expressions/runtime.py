@@ -10,9 +10,8 @@ from types import FrameType, ModuleType
 from typing import Any, Literal
 
 from bpmn_schedule.bpmn.expressions import business_time, feel, juel
-from bpmn_schedule.bpmn.expressions.errors import ExpressionFailed, InvalidExpression
+from bpmn_schedule.bpmn.expressions.errors import InvalidExpression, WrongType
 from bpmn_schedule.bpmn.expressions.notices import differs
-from bpmn_schedule.errors import quote
 
 Language = Literal["feel", "juel"]
 Need = Literal["value", "condition", "list", "context", "text", "key"]
@@ -47,7 +46,7 @@ def camunda_value(language: Language, source: str, local: dict[str, Any] | None 
     value = expression.evaluate(variables, variables.now)
     wanted, fits = _NEEDS[need]
     if not fits(value):
-        raise ExpressionFailed(source, f"it must give {wanted}, but it gave {quote(value)}.")
+        raise WrongType(source, wanted, value)
     if need == "key" and isinstance(value, float):
         differs("gives a correlation key with a decimal point. Camunda drops the decimals.")
     return value

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bpmn_schedule.bpmn.engine import correlation
 from bpmn_schedule.bpmn.engine.context import StepFailed
 from bpmn_schedule.bpmn.parser.diagram import read_diagram
 from bpmn_schedule.bpmn.parser.program import Program
@@ -31,6 +32,14 @@ def test_a_key_stays_as_it_was_unless_an_operator_corrects_it(run, corrected):
     instance = run(PAID, process(script8("invoice", "=2"), node("userTask"), extra=HANDLER), invoice=1)
     instance.run.set_variables({"invoice": 3} if corrected else {"other": 3})
     assert [instance.send("paid", {"invoice": n}) for n in (2, 1, 3)] == [False, not corrected, corrected]
+
+
+@pytest.mark.parametrize("key", [True, [1, 2]])
+def test_a_catch_stored_without_its_key_still_matches_on_one_that_is_now_refused(run, monkeypatch, key):
+    with monkeypatch.context() as released:
+        released.setattr(correlation, "subscribe", lambda *_: None)
+        instance = run(PAID, process(node("userTask"), extra=HANDLER), invoice=key)
+    assert [instance.send("paid", {"invoice": each}) for each in (False, key)] == [False, True]
 
 
 def keys(instance):
