@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import DecimalException
 from functools import lru_cache, partial
 from itertools import compress
 from textwrap import dedent
@@ -129,6 +130,9 @@ def _printer() -> Callable[..., None]:
 def _explain(error: BaseException, data: Mapping[str, Any]) -> str:
     if isinstance(error, NameError) and error.name:
         return no_variable(error.name, data)
+    # What decimal's errors say is only a list of their own classes.
+    if isinstance(error, DecimalException):
+        return f"{type(error).__name__} in a calculation with decimal numbers"
     return str(error) if isinstance(error, LimitExceeded) else f"{type(error).__name__}: {error}"
 
 

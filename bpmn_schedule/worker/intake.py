@@ -219,7 +219,9 @@ class Intake:
         at_once = self._must_begin_at_once(sources) or self._is_heavy()
         room = min(self._room(), free if at_once else max(self._batch, free))
         begin_by = time.monotonic() + _GATED_SECONDS
-        batch = Oversized(free, begin_by) if room > free else None
+        # A streak's thread looks free between two of its firings.
+        sure = free - self.streaks.unfinished
+        batch = Oversized(sure, begin_by) if room > sure else None
         jobs, handled = self._claim(lambda claim, _: take(claim, sources, room, batch=batch))
         self._claimed_at = time.monotonic()
         drained = not jobs or self._submit(jobs)

@@ -66,6 +66,10 @@ class Streaks:
         self._lengths: dict[str, int] = {}
         self._open: list[Streak] = []
 
+    @property
+    def unfinished(self) -> int:
+        return len(self._open)
+
     def extend(self, claim: Claim, most: int) -> list[list[Job]]:
         """Add up to so many followers to a claim. Returns the jobs of each streak, for `begin` after the commit."""
         by_route: dict[str, list[Job]] = {}

@@ -132,3 +132,9 @@ VALUES = st.recursive(
 def test_data_keeps_its_types_and_key_order(value):
     data = {"z": value, "a": [{3}, timedelta(1), 2**70]}
     assert repr(decode(json.loads(dump_data(data)))) == repr(data)
+
+
+@either_trust
+def test_an_error_with_decimals_is_given_in_words(trusted):
+    with pytest.raises(ScriptError, match=r"failed: DivisionByZero in a calculation with decimal numbers$"):
+        evaluate("total / 0", {"total": Decimal(1)}, trusted=trusted)

@@ -81,6 +81,7 @@ def test_an_instance_is_found_mended_and_taken_to_its_end(operator, host, worker
     operator.press("Save")
     operator.sees("parts is now false", "[role=alert]")
     operator.press("Save")
+    operator.is_told("Set parts.")
     operator.page.get_by_role("button", name="Retry").first.click()
     operator.is_told("Queued a retry of 1 instance.")
     worker.run_due()

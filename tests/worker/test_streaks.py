@@ -403,3 +403,18 @@ def test_a_firing_that_times_out_passes_nothing_on_and_is_not_overtaken(schedule
     assert max(backlog.calls) == numbers(scheduler, "waiting")[0] <= MIDDLE
     worker.run_until(clock.now() + timedelta(hours=1))
     assert backlog.seen == numbers(scheduler, "done") == ALL
+
+
+@sqlite_only
+def test_a_rate_does_not_count_on_a_thread_that_a_streak_may_take(scheduler, backlog, watch_claims):
+    gate, ran = Gate(), []
+    deadlines = watch_claims(lambda job: (job.firing.target, job.begin_by is not None))
+    scheduler.task("mail")(ran.append)
+    scheduler.set_rate("10/s", task="mail")
+    backlog(gate)
+    with Worker(scheduler, threads=2):
+        gate.wait()
+        scheduler.create(Simple(), Task("mail"))
+        eventually(lambda: ran)
+        gate.open()
+    assert [("mail", True)] in deadlines
