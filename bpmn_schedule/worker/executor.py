@@ -33,7 +33,7 @@ from bpmn_schedule.worker.active_firing import ActiveFiring
 from bpmn_schedule.worker.attempt import Attempt
 from bpmn_schedule.worker.calls import Calls, coroutine_stack
 from bpmn_schedule.worker.host_adapter import HostAdapter, LeaseLost, Step
-from bpmn_schedule.worker.job import Job, Outcome, Reruns, TimeLimit, WorkerDied
+from bpmn_schedule.worker.job import DONE, Job, Outcome, Reruns, TimeLimit, WorkerDied
 
 _log = logging.getLogger("bpmn_schedule")
 
@@ -81,7 +81,7 @@ class Executor:
                 self.fail(job, error)
         finally:
             running.reset(outer)
-        if job.met_outage:
+        if job.effects and job.met_outage:
             self._excuse(job)
         elif job.mailbox and self._reads_ahead:
             self._runtime.read_ahead[job.route] = read_ahead.go_on(job, self._try_step)
@@ -122,7 +122,7 @@ class Executor:
                     await coroutine
             else:
                 await coroutine
-            job.outcome = Outcome.DONE
+            job.outcome = DONE
             if job.effects:
                 firing.seal()
         except BaseException as error:
@@ -164,7 +164,7 @@ class Executor:
             if job.instance:
                 raise InvalidState("An interceptor kept a step of an instance from running, or hid its error.")
             # What the code did before its hidden error is half done.
-            job.outcome, job.effects = Outcome.DONE, None
+            job.outcome, job.effects = DONE, None
 
     def _handler(self, job: Job) -> Handler:
         record = job.firing
@@ -189,7 +189,7 @@ class Executor:
             if inspect.isgenerator(result) or inspect.isasyncgen(result):
                 raise InvalidState("The function is a generator, so none of it ran. Take out its yield.")
             self._calls.awaited(job, result)
-        job.outcome = Outcome.DONE
+        job.outcome = DONE
 
     def step_of(self, job: Job, firing: ActiveFiring) -> Step:
         return Step(self._runtime, job, firing, partial(self._calls.wait_for, job), partial(self._calls.call, job))
@@ -199,14 +199,14 @@ class Executor:
         step, starts = self.step_of(job, firing), job.firing.kind == START
         taken = self._calls.awaited(job, self._host.start(step) if starts else self._host.deliver(step))
         if step.committed and step.was_settled():
-            job.outcome = Outcome.DONE
+            job.outcome = DONE
         elif step.committed:
             # If the host commits later after all, the lease is gone and this outcome is never written.
             self._failed(job, InvalidState("The host called step.commit, but its transaction did not commit."))
         elif taken is None and not starts:
             raise InvalidState("The host's deliver returned None. Return True, or False if nothing was waiting.")
         else:
-            job.outcome = Outcome.DONE if starts or taken else Outcome.DECLINED
+            job.outcome = DONE if starts or taken else Outcome.DECLINED
 
     def fail(self, job: Job, error: BaseException) -> None:
         record = job.firing

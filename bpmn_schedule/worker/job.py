@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,6 +31,10 @@ class Outcome(Enum):
     INTERRUPTED = auto()
     # Its worker died.
     CRASHED = auto()
+
+
+# Finding an enum's member takes as long as a call, and this is wanted for every job.
+DONE: Final = Outcome.DONE
 
 
 class TimeLimit(NamedTuple):

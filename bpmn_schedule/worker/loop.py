@@ -13,7 +13,7 @@ from bpmn_schedule.worker.calls import Calls
 from bpmn_schedule.worker.executor import Executor
 from bpmn_schedule.worker.host_adapter import HostAdapter
 from bpmn_schedule.worker.intake import Intake
-from bpmn_schedule.worker.job import Job, Outcome, Reruns
+from bpmn_schedule.worker.job import DONE, Job, Outcome, Reruns
 from bpmn_schedule.worker.leases import LeaseKeeper
 from bpmn_schedule.worker.maintenance import Maintenance
 from bpmn_schedule.worker.outbox import MOST_RERUNS, Outbox
@@ -82,8 +82,9 @@ class Loop:
         outbox.jobs += self.intake.streaks.take_back()
         if not outbox:
             return
-        failed = {job.firing.id for job in outbox.jobs if job.outcome is Outcome.FAILED}
-        unbegun = {j.firing.id for j in outbox.jobs if j.outcome is Outcome.RETURNED and (j.place or j.begin_by)}
+        undone = [job for job in outbox.jobs if job.outcome is not DONE]
+        failed = {job.firing.id for job in undone if job.outcome is Outcome.FAILED}
+        unbegun = {j.firing.id for j in undone if j.outcome is Outcome.RETURNED and (j.place or j.begin_by)}
         settled = outbox.flush()
         if unbegun:
             settled = [record for record in settled if record.id not in unbegun]

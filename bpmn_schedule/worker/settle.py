@@ -19,7 +19,7 @@ from bpmn_schedule.scheduler.schedules import instance_lifecycle, lifecycle
 from bpmn_schedule.storage import expiries, firings, gates, instances, schedules
 from bpmn_schedule.storage.transaction import Transaction
 from bpmn_schedule.worker import read_ahead
-from bpmn_schedule.worker.job import Effects, Job, Outcome
+from bpmn_schedule.worker.job import DONE, Effects, Job, Outcome
 from bpmn_schedule.worker.order import in_order
 from bpmn_schedule.worker.put_back import CUT_SHORT, put_back
 from bpmn_schedule.worker.replay import ReplayUnit
@@ -32,7 +32,7 @@ def settle(runtime: Runtime, tx: Transaction, jobs: Sequence[Job]) -> list[Firin
     plain: dict[str, list[FiringRecord]] = {}
     others = []
     for job in jobs:
-        if job.outcome is Outcome.DONE and not job.effects and not job.instance and _stands_alone(job):
+        if job.outcome is DONE and not job.effects and not job.instance and _stands_alone(job):
             plain.setdefault(job.firing.lease or "", []).append(job.firing)
         else:
             others.append(job)
@@ -91,7 +91,7 @@ class _Settlement:
         settled = [
             (job, self._settle(job, locked.get(job.firing.instance_id or "")))
             # Successes go first: one may pause or cancel the schedule of a firing that is being put back.
-            for job in sorted(jobs, key=lambda job: job.outcome is not Outcome.DONE)
+            for job in sorted(jobs, key=lambda job: job.outcome is not DONE)
         ]
         records = [record for _, record in settled]
         ended = [record for record in records if record.ended_at is not None]
@@ -132,7 +132,7 @@ class _Settlement:
     def _lock(self, jobs: Sequence[Job]) -> dict[str, InstanceRecord]:
         """All that the jobs will write besides keys, in the one order that avoids deadlocks, and in few statements."""
         unit = self._unit
-        effects = [job.effects for job in jobs if job.effects and job.outcome is Outcome.DONE]
+        effects = [job.effects for job in jobs if job.effects and job.outcome is DONE]
         touched = [id for each in effects if each.deferred for id in each.deferred.stored_ids()]
         unit.load([*touched, *(job.firing.schedule_id for job in jobs if _needs_schedule(job))])
         ending = [each.instance.id for each in effects if each.instance and each.instance.state not in OPEN]
@@ -149,7 +149,7 @@ class _Settlement:
         firing, now = replace(job.firing), self._tx.now
         gone = bool(firing.instance_id) and (instance is None or instance.ended_at is not None)
         # An outside host may report, or complete, an instance in the middle of its own step.
-        if job.outcome is Outcome.DONE and (not gone or (instance and instance.state == InstanceState.COMPLETED)):
+        if job.outcome is DONE and (not gone or (instance and instance.state == InstanceState.COMPLETED)):
             firing.state, firing.ended_at = FiringState.DONE, now
             saved = instance and self._save(job, firing, instance)
             if job.effects:
@@ -246,10 +246,10 @@ def _renames(job: Job) -> bool:
 
 
 def _deferred(job: Job) -> DeferredClient | None:
-    return job.effects.deferred if job.effects and job.outcome is Outcome.DONE else None
+    return job.effects.deferred if job.effects and job.outcome is DONE else None
 
 
 def _needs_schedule(job: Job) -> bool:
-    if job.outcome is not Outcome.DONE or not _stands_alone(job):
+    if job.outcome is not DONE or not _stands_alone(job):
         return True
     return job.effects is not None and (job.effects.memory is not None or job.effects.next_time is not None)
