@@ -44,7 +44,7 @@ _HELD_BYTES = 4 * CLAIM_BYTES
 # With so many fenced-off attempts of one route still running, the worker leaves that route to others.
 _MOST_FENCED = 100
 _MOST_TAGGED = 10_000
-# How long the poll that follows a hint leaves the interpreter to the hinted job.
+# How long the loop leaves the interpreter to a hinted job, or to the last jobs of a large batch.
 _HEAD_START_SECONDS = 0.0003
 
 _Take = Callable[[Claim, Transaction], int]
@@ -238,9 +238,11 @@ class Intake:
         self._claimed_at = time.monotonic()
         self._pool.submit(jobs)
         # A batch is sized for two such moments, and a large one is settled far more cheaply whole than in parts.
-        return self._linger() or (
-            len(jobs) >= _LARGE and 0 < len(self._pool.waiting) < len(jobs) / 2 and self._linger()
-        )
+        is_large, pool = len(jobs) >= _LARGE, self._pool
+        drained = self._linger() or (is_large and 0 < len(pool.waiting) < len(jobs) / 2 and self._linger())
+        if drained and is_large and pool.busy:
+            time.sleep(_HEAD_START_SECONDS)
+        return drained
 
     def _must_begin_at_once(self, sources: list[Source]) -> bool:
         """A task that fails when its worker dies must not be held while it waits for a thread. Nor must a start
