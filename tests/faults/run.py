@@ -49,6 +49,8 @@ class Options:
     faults: int = 200
     # How many tasks there are that kill their worker, and of each kind that hangs.
     troubles: int = 10
+    # Multiplies the number of starts under limits.
+    starts: int = 1
     # In seconds: the time over which the firings fall due, the workers' lease, and how long the run may go without a
     # new firing's call. Nothing limits its whole length, which says only how busy the machine is.
     span: float = 120.0
@@ -142,7 +144,9 @@ def fault_run(options, url, server, folder):
         for number in range(options.workers):
             fleet.append(Member(f"w{number}", urls[number % len(urls)], folder, options.lease, options.without))
             stack.callback(fleet[-1].kill)
-        plan = workload.schedule_work(scheduler, host, random, options.firings, options.span, options.troubles)
+        plan = workload.schedule_work(
+            scheduler, host, random, options.firings, options.span, options.troubles, options.starts
+        )
         abuser, operator = Abuser(planned, fleet, cluster, random, options), Operator(scheduler)
 
         def until(condition):

@@ -34,7 +34,15 @@ def test_the_promises_hold_under_faults(run, tmp_path):
     )
     assert report.figures["calls repeated after a fault"] > 0, "no fault hit a worker that held work"
     assert report.figures["workers killed by poison tasks"] > 0
-    assert all(report.figures[name] for name in BATCHING.values()), str(report)
+    assert report.figures[BATCHING["streak"]] and report.figures[BATCHING["mailbox"]], str(report)
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+def test_they_hold_for_gated_tasks_that_are_claimed_in_batches(run):
+    """While a start waits at a gate, a worker claims only for its free threads, so this run has no starts."""
+    report = run(replace(SHORT, firings=3000, starts=0, workers=2, only="kill", faults=2, troubles=0))
+    assert not report.broken, str(report)
+    assert report.figures[BATCHING["gate"]], str(report)
 
 
 @pytest.mark.parametrize("backend", ["postgres"])

@@ -106,7 +106,7 @@ class Plan:
         return sum(ticket.count for ticket in self.tickets)
 
 
-def schedule_work(scheduler, host, random, firings, span, troubles):
+def schedule_work(scheduler, host, random, firings, span, troubles, starts):
     """At least so many firings, due over the next `span` seconds, and `troubles` of each troubled task."""
     host.deploy(DIAGRAM)
 
@@ -154,8 +154,8 @@ def schedule_work(scheduler, host, random, firings, span, troubles):
         ("counting", 12, ROUNDS),
         (BACKLOG, 8, ROUNDS * 6),
         ("spawning", 5, 1),
-        ("lingering", 4, ROUNDS),
-        ("brief", 6, ROUNDS),
+        ("lingering", 4 * starts, ROUNDS),
+        ("brief", 6 * starts, ROUNDS),
     ):
         for _ in range(many(share, count)):
             add(role, count)
